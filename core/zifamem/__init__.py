@@ -1,0 +1,91 @@
+"""Long-term memory for AI companions."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from zifamem.records.emotion import EmotionSignal
+from zifamem.records.errors import (
+    ConfigError,
+    EmbeddingError,
+    InvalidInputError,
+    LLMProviderError,
+    MissingExtraError,
+    ModelUnavailableError,
+    StoreError,
+    ZifaMemError,
+)
+from zifamem.records.memories import (
+    Claim,
+    Entity,
+    Evidence,
+    MemoryCategory,
+    MemoryRecord,
+    MemoryStatus,
+    MemoryType,
+    Recollection,
+    UserProfile,
+    Withdrawal,
+)
+from zifamem.records.turns import ConversationTurn, SessionSummary, Speaker
+
+if TYPE_CHECKING:
+    from zifamem.context.prompt import MemoryContext
+    from zifamem.embedding.embedders import Embedder, OpenAIEmbedder
+    from zifamem.engine.memory import ZifaMemory
+    from zifamem.extraction.heuristic import HeuristicMemoryExtractor
+    from zifamem.extraction.protocol import MemoryExtractor, Utterance
+    from zifamem.storage.index import VectorIndex
+    from zifamem.storage.stores import InMemoryStore
+
+# Imported on first use, so that `import zifamem` and `zifamem --help` stay quick.
+_LAZY = {
+    "Embedder": "embedding.embedders",
+    "HeuristicMemoryExtractor": "extraction.heuristic",
+    "InMemoryStore": "storage.stores",
+    "MemoryContext": "context.prompt",
+    "MemoryExtractor": "extraction.protocol",
+    "OpenAIEmbedder": "embedding.embedders",
+    "Utterance": "extraction.protocol",
+    "VectorIndex": "storage.index",
+    "ZifaMemory": "engine.memory",
+}
+
+__all__ = [
+    "Claim",
+    "ConfigError",
+    "ConversationTurn",
+    "Embedder",
+    "EmbeddingError",
+    "EmotionSignal",
+    "Entity",
+    "Evidence",
+    "HeuristicMemoryExtractor",
+    "InMemoryStore",
+    "InvalidInputError",
+    "LLMProviderError",
+    "MemoryCategory",
+    "MemoryContext",
+    "MemoryExtractor",
+    "MemoryRecord",
+    "MemoryStatus",
+    "MemoryType",
+    "MissingExtraError",
+    "ModelUnavailableError",
+    "OpenAIEmbedder",
+    "Recollection",
+    "SessionSummary",
+    "Speaker",
+    "StoreError",
+    "UserProfile",
+    "Utterance",
+    "VectorIndex",
+    "Withdrawal",
+    "ZifaMemError",
+    "ZifaMemory",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'zifamem' has no attribute {name!r}")
+    return getattr(import_module(f"zifamem.{_LAZY[name]}"), name)

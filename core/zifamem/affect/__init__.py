@@ -1,0 +1,1 @@
+"""How a turn felt, and how feeling moves over time."""

@@ -1,0 +1,70 @@
+"""Read how a message feels, with the trained emotion head."""
+
+import json
+from collections.abc import Collection, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from zifamem.embedding.encoder import Encoded, Floats, open_session
+from zifamem.records.emotion import NEUTRAL, EmotionSignal
+
+_MOODS = {
+    "admiration": "appreciative", "amusement": "amused", "anger": "angry", "annoyance": "annoyed", "caring": "caring",
+    "confusion": "confused", "curiosity": "curious", "desire": "wistful", "disappointment": "disappointed",
+    "disgust": "disgusted", "embarrassment": "embarrassed", "excitement": "excited", "fear": "afraid",
+    "gratitude": "grateful", "grief": "grieving", "joy": "happy", "love": "affectionate", "nervousness": "anxious",
+    "optimism": "hopeful", "pride": "proud", "relief": "relieved", "remorse": "sorry", "sadness": "sad",
+    "surprise": "surprised",
+}  # fmt: skip
+_PLEASANT = frozenset(
+    {"admiration", "amusement", "caring", "excitement", "gratitude", "joy", "love", "optimism", "pride", "relief"}
+)
+
+
+def read_emotion(passages: Sequence[Encoded], kinds: Collection[str] = ()) -> EmotionSignal:
+    """The feeling of a turn. `kinds` are the kinds of claim in it, which say more about the relationship."""
+    if not passages:
+        return NEUTRAL
+    session, names, thresholds = _model()
+    readings = [session.run(None, {"states": text.emotion_states, "marks": text.shapes}) for text in passages]
+    odds, affect, flags = max(readings, key=lambda reading: abs(reading[1][0]))
+    margins = odds / thresholds
+    labels = tuple(names[at] for at in np.argsort(-margins)[: max(1, int((margins >= 1).sum()))])
+    valence, arousal, dominance = affect.tolist()
+    arousal = (arousal + 1) / 2
+    conflict = bool(flags[0] > 0.6 and valence < -0.15) or "conflict" in kinds
+    vulnerability = bool(flags[1] > 0.5) or "vulnerable" in kinds
+    attachment = bool(flags[2] > 0.5 and not conflict)
+    warmth = 0.2 * attachment + 0.3 * ("repair" in kinds) + 0.05 * ("gratitude" in labels)
+    return EmotionSignal(
+        mood=mood_word(valence, labels),
+        valence=round(valence, 3),
+        arousal=round(arousal, 3),
+        intensity=round(min(1.0, abs(valence) + max(0.0, arousal - 0.55)), 3),
+        trust_delta=round(warmth + 0.15 * vulnerability - 0.4 * conflict, 3),
+        comfort_delta=round(warmth + 0.1 * ("ritual" in kinds) + 0.05 * ("amusement" in labels) - 0.3 * conflict, 3),
+        conflict=conflict,
+        vulnerability=vulnerability,
+        attachment=attachment,
+        boundary="avoid" in kinds or "rule" in kinds,
+        dominance=round(dominance, 3),
+        labels=labels,
+    )
+
+
+def mood_word(valence: float, labels: Sequence[str] = ()) -> str:
+    """One plain word, which never contradicts the valence."""
+    if abs(valence) < 0.2:
+        return "neutral"
+    fitting = (_MOODS[label] for label in labels if label in _MOODS and (label in _PLEASANT) == (valence > 0))
+    return next(fitting, "positive" if valence > 0 else "low")
+
+
+@cache
+def _model() -> tuple[Any, list[str], Floats]:
+    session = open_session(files("zifamem").joinpath("weights/emotion.onnx").read_bytes())
+    thresholds = json.loads(session.get_modelmeta().custom_metadata_map["thresholds"])
+    return session, list(thresholds), np.array(list(thresholds.values()), np.float32)

@@ -1,0 +1,1 @@
+"""How memories relate to each other, and what is built from several of them."""

@@ -1,0 +1,193 @@
+"""Whether two memories say the same thing, or cannot both be true. When in doubt, both stay."""
+
+import re
+from datetime import timedelta
+
+from zifamem.records.kinds import ENDINGS, KINDS
+from zifamem.records.memories import MemoryRecord, MemoryType
+from zifamem.text.dates import TIME_WORD
+from zifamem.text.grammar import NEGATION
+from zifamem.text.numbers import NUMBER
+from zifamem.text.terms import overlap, term_set
+
+IDENTITY_SLOTS = frozenset({"name", "age", "job", "workplace", "city", "status"})
+_TASTES = frozenset({"like", "dislike"})
+_LASTING = frozenset({"fact", "habit", "goal", "person", "pet", "note", "health", "diet", "self"})
+_BY_VALUE = frozenset({"name", "age", "job", "city", "status", "like", "dislike", "health", "diet", "avoid", "ended"})
+_FILLER = term_set(
+    "called named name taste thing things stuff whole eating drinking playing watching going doing got get getting "
+    "allergy actually still always honestly also asked said good"
+)
+
+
+def _pattern(source: str) -> re.Pattern[str]:
+    return re.compile(rf"\b(?:{source})", re.IGNORECASE)
+
+
+_MEAT_DIET = _pattern("vegan|vegetarian|veggie|pesc[ae]tarian|plant.based|carnivore|omnivore|flexitarian")
+_WORKPLACE = _pattern(r"(?:work\w*|job|started|employed) (?:\w+ )?(?:at|for|in) (?:an? |the )?$")
+_FAVOURITE = _pattern(r"fav(?:ou?rite|e)? (\w+)(?: \w+)?(?: is|:|['’]s)|is (?:my|their|user's) fav(?:ou?rite|e)? (\w+)")
+_PREDICATES = {
+    "home": _pattern(r"(?:lives?|living) in\b|moved to\b"),
+    "work": _pattern(r"works? (?:as|at|for)\b|new job\b"),
+    "age": _pattern(r"(?:is|turned) \d\d?(?: years old| now)?$"),
+    "car": _pattern(r"drives an?\b"),
+    "birthday": _pattern(r"birthday(?: is|['’]s)\b"),
+}
+_ADDITION = _pattern(r"also\b|too\b|another\b|other\b|second\b|one of\b")
+_CHANGE = _pattern(r"now\b|new\b|started|these days|switch|became|promot")
+FORMER = _pattern(r"used to\b|former|back (?:when|in|then)\b|when they were\b|as a (?:kid|child|teen)")
+_BREAKUP = _pattern(r"broke up|broken up|split|divorc|dumped|separat|ended things")
+_DEATH = _pattern(r"died\b|passed away|put (?:\w+ ){0,3}(?:down|to sleep)\b|funeral")
+_RESCHEDULED = _pattern(r"moved|resched|pushed|postpon|changed|instead|now\b|actually|brought forward")
+_AVERSION = _pattern(r"hat(?:e|ing)|dislik|stand\b|scared|afraid|fear|phobi")
+_CONSUMING = _pattern(r"(?:eat|drink|buy|us|hav|cook)(?:e|es|s|ing)?\b")
+_MEAT = _pattern(r"(?:meat|chicken|bacon|steak|fish)\b")
+_NUMBER = re.compile(NUMBER)
+_ASIDE = re.compile(r" \((?:week of )?(?:\d+ )?(?:[A-Z][a-z]+ )?\d{4}\)$")
+
+
+def slot_of(memory: MemoryRecord) -> str:
+    """The question that the memory answers, if it can have only one answer at a time."""
+    kind, text = memory.kind, memory.text
+    if kind == "job" and _WORKPLACE.search(text.partition(memory.value)[0] if memory.value else ""):
+        return "workplace"
+    if kind in IDENTITY_SLOTS:
+        return kind
+    if kind == "diet" and _MEAT_DIET.search(memory.value):
+        return "diet"
+    subject = " ".join(sorted(term_set(memory.entities[0].name or memory.entities[0].relation))) if memory.entities else ""
+    if kind in ("like", "self", "person") and (match := _FAVOURITE.search(text)) and not _ADDITION.search(text):
+        return f"{subject}:favourite {' '.join(term_set(match[1] or match[2]))}"
+    about_one = len(memory.entities) == 1 if kind == "person" else kind == "fact" and not memory.entities
+    if about_one and not _ADDITION.search(text) and not NEGATION.search(text):
+        found = next((name for name, pattern in _PREDICATES.items() if pattern.search(text)), None)
+        # A bare "friend" may be a different one each time.
+        if found and subject not in ("friend", "colleagu", "cowork", "neighbor", "cousin") and (subject or found != "home"):
+            return f"{subject}:{found}"
+    return ""
+
+
+def key_terms(memory: MemoryRecord) -> frozenset[str]:
+    """The words that make this memory differ from others of its kind."""
+    everything = term_set(memory.value if memory.kind in _BY_VALUE and memory.value else _wording(memory))
+    return everything - _FILLER or everything or frozenset({(memory.value or memory.text).casefold()})
+
+
+def repeats(old: MemoryRecord, new: MemoryRecord) -> bool:
+    """Whether `new` adds nothing to `old`."""
+    if not _same_scope(old, new):
+        return False
+    if old.text.casefold() == new.text.casefold() and old.category is new.category and old.event_date == new.event_date:
+        return True
+    before, after = key_terms(old), key_terms(new)
+    if old.kind in _BY_VALUE or new.kind in _BY_VALUE:
+        if old.kind != new.kind or (old.slot != new.slot and new.slot):
+            return False
+        if old.kind in ("health", "diet") and _is_negated(old) != _is_negated(new) and _is_allergy(old) != _is_allergy(new):
+            return False
+        return after == before or (new.kind in IDENTITY_SLOTS and after < before and not _CHANGE.search(new.text))
+    if _is_negated(old) != _is_negated(new) or _numbers(new) - _numbers(old) or _names(new) - _names(old):
+        return False
+    if KINDS[new.kind].type is MemoryType.SEMANTIC:
+        alike = old.kind == new.kind or {old.kind, new.kind} <= {"fact", "habit", "note", "goal"}
+        return alike and (after == before or (after < before and _subjects(new) == _subjects(old) and len(after) > 1))
+    same_time = old.event_date == new.event_date if new.event_date else abs(new.said_at - old.said_at) < timedelta(30)
+    lasting = new.kind in ("ritual", "vulnerable")
+    return old.category is new.category and (same_time or lasting) and overlap(before, after) >= 0.75
+
+
+def contradicts(old: MemoryRecord, new: MemoryRecord) -> bool:
+    """Whether `new`, said later, means that `old` is no longer true."""
+    if not _same_scope(old, new) or repeats(old, new):
+        return False
+    if new.kind in ENDINGS:
+        return (old.turn is None or old.turn != new.turn) and _ends(old, new)
+    if old.slot and old.slot == new.slot:
+        return True
+    if {old.slot, new.slot} == {"job", "workplace"}:
+        return old.turn != new.turn and bool(_CHANGE.search(new.text)) and "promot" not in new.text.lower()
+    if {old.kind, new.kind} == _TASTES:
+        return key_terms(new) <= key_terms(old)
+    if old.kind == "ended":
+        again = new.kind in {"like", "habit", "diet", "goal", "health"} and not _is_negated(new)
+        return again and old.turn != new.turn and key_terms(old) == key_terms(new)
+    if old.kind in ("person", "pet") and _DEATH.search(new.text) and not _DEATH.search(old.text):
+        return _is_about(old, new) and old.turn != new.turn
+    if old.kind == new.kind == "plan":
+        return _is_rescheduled(old, new)
+    if old.kind in _LASTING and new.kind in _LASTING and _without_numbers(old) == _without_numbers(new):
+        recounted = _numbers(old) and _numbers(new) and _numbers(old) != _numbers(new) and not _ADDITION.search(new.text)
+        return bool(recounted) or _is_negated(old) != _is_negated(new)
+    return False
+
+
+def _ends(old: MemoryRecord, new: MemoryRecord) -> bool:
+    ended, held = key_terms(new), term_set(old.text)
+    named = bool(new.value) and (ended <= held or key_terms(old) <= ended)
+    if old.kind == "job":
+        return named or (new.kind == "exjob" and not FORMER.search(new.text) and " ago" not in new.text)
+    if old.kind == "city":
+        return new.kind == "excity" and (named or not (new.value or FORMER.search(new.text)))
+    if old.kind == "status":
+        return named or (new.kind == "ended" and bool(_BREAKUP.search(new.text)) and old.value.lower() != "single")
+    if old.slot == "diet" and _MEAT.search(new.text) and "again" in new.text:
+        return True
+    if old.kind in ("person", "pet"):
+        return bool(new.value) and bool(ended & _subjects(old)) and not _CONSUMING.search(new.text)
+    if old.kind == "dislike":
+        return named and bool(_AVERSION.search(new.text))
+    # Giving up peanuts does not end an allergy to them, nor a diet without them.
+    if old.kind in ("health", "diet") and (_CONSUMING.search(new.text) or _is_allergy(old) > _is_allergy(new)):
+        return False
+    return named and old.kind in _LASTING | {"like", "preference", "plan"} and not (_is_negated(old) and old.kind != "health")
+
+
+def _is_rescheduled(old: MemoryRecord, new: MemoryRecord) -> bool:
+    if not (old.event_date and new.event_date) or old.event_date < new.said_at.date() - timedelta(1):
+        return False
+    before, after = (term_set(_RESCHEDULED.sub("", TIME_WORD.sub("", _wording(plan).lower()))) - _FILLER for plan in (old, new))
+    return old.event_date != new.event_date and bool(_RESCHEDULED.search(new.text)) and overlap(before, after) >= 0.3
+
+
+def _is_about(old: MemoryRecord, new: MemoryRecord) -> bool:
+    if len(old.entities) != 1 or len(new.entities) != 1:
+        return False
+    first, second = old.entities[0], new.entities[0]
+    if first.name and second.name:
+        return first.name.casefold() == second.name.casefold()
+    relation = term_set(first.relation)
+    return relation == term_set(second.relation) and bool(relation & {"mother", "father", "wife", "husband"})
+
+
+def _same_scope(old: MemoryRecord, new: MemoryRecord) -> bool:
+    same_story = not old.story or old.source_session_id == new.source_session_id
+    return old.owner is new.owner and old.story == new.story and same_story
+
+
+def _wording(memory: MemoryRecord) -> str:
+    return _ASIDE.sub("", memory.text)
+
+
+def _is_negated(memory: MemoryRecord) -> bool:
+    return NEGATION.search(memory.text) is not None
+
+
+def _is_allergy(memory: MemoryRecord) -> bool:
+    return "allerg" in memory.text.lower()
+
+
+def _numbers(memory: MemoryRecord) -> set[str]:
+    return {term for term in term_set(_wording(memory)) if term.isdigit() or _NUMBER.fullmatch(term)}
+
+
+def _without_numbers(memory: MemoryRecord) -> frozenset[str]:
+    return term_set(_wording(memory)) - _FILLER - _numbers(memory) - {"anymor", "longer", "never"}
+
+
+def _names(memory: MemoryRecord) -> set[str]:
+    return {entity.name.casefold() for entity in memory.entities if entity.name}
+
+
+def _subjects(memory: MemoryRecord) -> frozenset[str]:
+    return term_set(" ".join(f"{entity.relation} {entity.name}" for entity in memory.entities))

@@ -1,0 +1,156 @@
+"""Withdraw memories from recall, restore them, or erase them with every trace."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from uuid import uuid4
+
+from zifamem.consolidation.comparison import key_terms, repeats
+from zifamem.consolidation.reconcile import delete_with_derived, related, settle
+from zifamem.consolidation.redaction import Redactor, cut, is_blank
+from zifamem.consolidation.summary import refresh_summaries
+from zifamem.records.emotion import NEUTRAL
+from zifamem.records.kinds import ENDINGS
+from zifamem.records.memories import MemoryRecord, MemoryStatus, Origin
+from zifamem.records.turns import ConversationTurn, Message, Speaker
+from zifamem.storage.ledger import Ledger
+from zifamem.storage.search_data import UNSEARCHABLE, searchable_turn
+from zifamem.text.segments import Span
+
+
+def withdraw(ledger: Ledger, memories: Sequence[MemoryRecord], turns: Sequence[ConversationTurn] = ()) -> str:
+    """Take these out of all recall, with their repeats, their source turns and the replies. Returns the withdrawal's id."""
+    withdrawal_id = uuid4().hex
+    memories = ledger.memories.with_evidence(_with_repeats(ledger, memories))
+    for memory in memories:
+        ledger.memories.save(replace(memory, status=MemoryStatus.WITHDRAWN, withdrawal_id=memory.withdrawal_id or withdrawal_id))
+    delete_with_derived(ledger, [memory.number for memory in ledger.memories.citing([memory.number for memory in memories])])
+    sources = [*turns, *ledger.turns.get({item.turn for memory in memories for item in memory.evidence})]
+    hidden = {turn.number: turn for turn in [*sources, *_replies(ledger, sources)] if not turn.withdrawal_id}
+    if memories:
+        echoes = Redactor(memories, _others(ledger, memories), lambda word: True)
+        hidden |= {turn.number: turn for turn in ledger.turns.find(withdrawal_id=None) if echoes.spans(turn.text)}
+    for turn in hidden.values():
+        ledger.turns.save(replace(turn, withdrawal_id=withdrawal_id))
+    refresh_summaries(ledger, {turn.conversation for turn in hidden.values()})
+    ledger.mark_erasure()
+    return withdrawal_id
+
+
+def restore(ledger: Ledger, withdrawal_id: str) -> bool:
+    memories, turns = ledger.memories.find(withdrawal_id=withdrawal_id), ledger.turns.find(withdrawal_id=withdrawal_id)
+    for memory in memories:
+        status = MemoryStatus.SUPERSEDED if memory.valid_until else MemoryStatus.CURRENT
+        memory = replace(memory, status=status, withdrawal_id=None)
+        ledger.memories.save(memory)
+        settle(ledger, memory, related(ledger, memory))
+    for turn in turns:
+        # A turn that also said something still withdrawn stays out, under that withdrawal.
+        other = next((memory.withdrawal_id for memory in ledger.memories.citing([turn.number]) if memory.withdrawal_id), None)
+        ledger.turns.save(replace(turn, withdrawal_id=other))
+    refresh_summaries(ledger, {turn.conversation for turn in turns})
+    return bool(memories or turns)
+
+
+def erase(
+    ledger: Ledger, memories: Sequence[MemoryRecord], whole_turns: Sequence[ConversationTurn], is_common: Callable[[str], bool]
+) -> list[ConversationTurn | Message]:
+    """Erase the memories, and all of `whole_turns` but the other facts in them. Returns what changed, as it was."""
+    memories = ledger.memories.with_evidence(_with_repeats(ledger, memories))
+    remove: dict[int, list[Span]] = {turn.number: [(0, len(turn.text))] for turn in whole_turns}
+    for item in (item for memory in memories for item in memory.evidence):
+        remove.setdefault(item.turn, []).append((item.start, item.end))
+    delete_with_derived(ledger, [memory.number for memory in memories])
+    surviving = [memory for memory in ledger.memories.find() if memory.origin is not Origin.CONSOLIDATION]
+    redactor = Redactor(memories, surviving, is_common, [turn.text for turn in whole_turns])
+    close_by = {*remove, *(turn.number for turn in _replies(ledger, ledger.turns.get(remove)))}
+
+    changed, rewritten = [], {}
+    for turn in ledger.turns.find():
+        after = _redact_turn(ledger, turn, remove.get(turn.number, []), redactor, close_by=turn.number in close_by)
+        if after is not turn:
+            changed.append(turn)
+            rewritten[turn.number] = {turn.text: after.text}
+    messages = _redact_transcript(ledger, redactor, rewritten, close_by)
+    for memory in surviving:
+        if memory.metadata and (metadata := redactor.data(memory.metadata)) != memory.metadata:
+            for latest in ledger.memories.get([memory.number]):
+                ledger.memories.save(replace(latest, metadata=metadata))
+    for conversation in ledger.conversations.find():
+        texts = {name: redactor.text(getattr(conversation, name), close_by=True) for name in ("note", "recap")}
+        if texts != {"note": conversation.note, "recap": conversation.recap}:
+            ledger.conversations.save(replace(conversation, note=texts["note"], recap=texts["recap"]))
+    refresh_summaries(ledger, {turn.conversation for turn in changed})
+    ledger.mark_erasure()
+    return [*changed, *messages]
+
+
+def _redact_turn(ledger: Ledger, turn: ConversationTurn, cited: list[Span], redactor: Redactor, *, close_by: bool) -> ConversationTurn:
+    remove = cited + redactor.spans(turn.text, close_by=close_by)
+    metadata, name = redactor.data(turn.metadata, close_by=close_by), turn.name and redactor.text(turn.name)
+    if not remove and (metadata, name) == (turn.metadata, turn.name):
+        return turn
+    others = ledger.memories.with_evidence(ledger.memories.citing([turn.number]))
+    keep = [(memory.number, (item.start, item.end)) for memory in others for item in memory.evidence if item.turn == turn.number]
+    # Words that two facts share go with the forgotten one, unless the whole turn is going and they are all that is left.
+    exact = [span for span in cited if span != (0, len(turn.text)) or not turn.withdrawal_id] + redactor.telling_words(turn.text)
+    keep = [(number, piece) for number, span in keep for piece in _without(span, exact)]
+    text, moved = cut(turn.text, remove, [span for _, span in keep])
+    for memory in others:
+        ledger.memories.uncite(memory.number, turn.number)
+    for (number, _), span in zip(keep, moved, strict=True):
+        ledger.memories.cite(number, [(turn.number, *span)])
+    after = replace(turn, text=text, metadata=metadata, name=name, redacted=True)
+    if is_blank(text):
+        ledger.turns.save(replace(after, emotion=NEUTRAL), UNSEARCHABLE)
+    else:
+        ledger.turns.save(after, searchable_turn(after))
+    return after
+
+
+def _redact_transcript(ledger: Ledger, redactor: Redactor, rewritten: dict[int, dict[str, str]], close_by: Collection[int]) -> list[Message]:
+    """Messages keep their ids and their count. Tool calls and results count as replies to the turn before them."""
+    replying: dict[str, bool] = {}
+    changed = []
+    for message in ledger.messages.find():
+        if message.role == "user":
+            replying[message.session_id] = message.turn in close_by
+        near, known = replying.get(message.session_id, False), rewritten.get(message.turn or 0, {})
+        text, payload = (redactor.data(value, close_by=near, known=known) for value in (message.text, message.payload))
+        if (text, payload) != (message.text, message.payload):
+            name = message.name and redactor.text(message.name)
+            ledger.messages.save(replace(message, text=text, payload=payload, name=name, redacted=True))
+            changed.append(message)
+    return changed
+
+
+def _without(span: Span, holes: Sequence[Span]) -> list[Span]:
+    pieces = [span]
+    for low, high in holes:
+        pieces = [part for start, end in pieces for part in ((start, min(end, low)), (max(start, high), end)) if part[0] < part[1]]
+    return pieces
+
+
+def _with_repeats(ledger: Ledger, memories: Sequence[MemoryRecord]) -> list[MemoryRecord]:
+    """The same fact may stand twice: from before it was replaced and said again, or as "I used to…"."""
+    found = {memory.number: memory for memory in memories}
+    for memory in memories:
+        for other in ledger.memories.related([memory.slot], sorted(key_terms(memory)), 200):
+            ending = (other.kind in ENDINGS) != (memory.kind in ENDINGS) and other.value and key_terms(other) == key_terms(memory)
+            if ending or (repeats(memory, other) and repeats(other, memory)):
+                found.setdefault(other.number, other)
+    return list(found.values())
+
+
+def _others(ledger: Ledger, memories: Sequence[MemoryRecord]) -> list[MemoryRecord]:
+    numbers = {memory.number for memory in memories}
+    return [memory for memory in ledger.memories.find(withdrawal_id=None) if memory.number not in numbers]
+
+
+def _replies(ledger: Ledger, turns: Sequence[ConversationTurn]) -> list[ConversationTurn]:
+    replies = []
+    for turn in turns:
+        for following in ledger.turns.after(turn.number, limit=4, conversation=turn.conversation):
+            if following.speaker is Speaker.USER:
+                break
+            replies.append(following)
+    return replies

@@ -1,0 +1,1 @@
+"""From memories to a prompt that fits a budget."""

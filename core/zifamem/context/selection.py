@@ -1,0 +1,39 @@
+"""Choose the memories that go into a context whatever the query."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zifamem.context.profile import IDENTITY_FIELDS
+from zifamem.records.kinds import BOUNDARIES, KINDS
+from zifamem.storage.working_set import WorkingSet
+
+# Groups of kinds in prompt order, and how many of each group are shown. The rest come up when they are relevant.
+_GROUPS: list[tuple[tuple[str, ...], int | None]] = [
+    (tuple(BOUNDARIES), None),
+    *(((kind,), 2) for kind in IDENTITY_FIELDS),
+    (("identity",), 4),
+    (("health", "diet"), 12),
+    (("person", "pet"), 3),
+    (("like", "preference"), 3),
+    (("dislike",), 2),
+    (("self",), 4),
+]
+_GROUP_OF = np.array([next((at for at, (kinds, _) in enumerate(_GROUPS) if kind in kinds), len(_GROUPS)) for kind in KINDS])
+_LIMITS = np.array([*(limit or 1 << 30 for _, limit in _GROUPS), 0])
+
+
+def standing_numbers(working_set: WorkingSet, muted: NDArray[np.bool_], *, only_boundaries: bool = False) -> list[int]:
+    """Boundaries, who the user is, their health, what is pinned, and a few of their people and tastes."""
+    rows = working_set.memory_rows
+    table = working_set.rows
+    groups, pinned = _GROUP_OF[table["kind"][rows]], table["pinned"][rows]
+    wanted = groups == 0 if only_boundaries else (groups < len(_GROUPS)) | pinned
+    rows = rows[wanted]
+    rows = rows[table["present"][rows] & ~table["past"][rows] & ~table["story"][rows] & ~muted[rows]]
+    groups, pinned, numbers = _GROUP_OF[table["kind"][rows]], table["pinned"][rows], table["number"][rows]
+    order = np.lexsort((-numbers, -table["importance"][rows], groups))
+    groups, pinned, numbers = groups[order], pinned[order], numbers[order]
+    shown = pinned | (np.arange(len(rows)) - np.searchsorted(groups, groups) < _LIMITS[groups])
+    # Within a group, by arrival: a new memory then leaves the start of the prompt as it was.
+    chosen: list[int] = numbers[shown][np.lexsort((numbers[shown], groups[shown]))].tolist()
+    return chosen

@@ -1,0 +1,88 @@
+"""Answer a query: recall, and the context built around it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import datetime, tzinfo
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from zifamem.engine.runtime import Ids, Runtime
+from zifamem.recall.boundaries import muted_rows
+from zifamem.recall.candidates import Dense, Mask
+from zifamem.recall.query import Query, read_query, texts_to_embed
+from zifamem.recall.search import Scope, search
+from zifamem.records.errors import InvalidInputError
+from zifamem.records.inputs import check_text
+from zifamem.records.memories import Recollection
+from zifamem.storage.ledger import Ledger
+from zifamem.storage.working_set import WorkingSet
+
+_RERANKED = 30
+
+
+@dataclass(frozen=True, slots=True)
+class Asking:
+    """One query against one snapshot of a pair."""
+
+    runtime: Runtime
+    ledger: Ledger
+    working_set: WorkingSet
+    query: Query
+    dense: Dense
+    muted: Mask
+    at: datetime
+    zone: tzinfo
+
+    def recall(self, top_k: int, **filters: Any) -> list[Recollection]:
+        """With an app's re-ranker, more than `top_k`: pass them to `reranked` once the snapshot is closed."""
+        runtime = self.runtime
+        if self.ledger.pair.paused or not top_k or not self.query.text.strip() or len(self.working_set.rows) == 1:
+            return []
+        top_k = max(top_k, _RERANKED) if runtime.settings.reranker else top_k
+        scope = Scope(top_k, self.at, self.muted, disabled=runtime.settings.disabled_signals, **filters)
+        nearest = partial(runtime.index.nearest, self.ledger, self.working_set) if runtime.index else None
+        return search(self.ledger, self.working_set, self.query, self.dense, nearest, scope)
+
+
+def check_query(query: object) -> list[str]:
+    """The query's messages as text, oldest first. Each may be a string, a turn, or a dict with text or content."""
+    items = query if isinstance(query, Sequence) and not isinstance(query, str) else [query]
+    texts = (
+        item.get("text", item.get("content")) if isinstance(item, dict) else item if isinstance(item, str) else getattr(item, "text", None)
+        for item in items[-8:]
+    )
+    return [check_text(text, "query") for text in texts] or [""]
+
+
+@contextmanager
+def asking(runtime: Runtime, ids: Ids, messages: Sequence[str], at: datetime) -> Iterator[Asking]:
+    # Embedding can be slow, so it happens before any lock is taken.
+    texts = texts_to_embed(messages)
+    vector = runtime.vectors.try_query(texts) if texts[0][0].strip() else None
+    reconnected = runtime.index and runtime.index.try_attach()
+    with runtime.view(ids) as (ledger, working_set):
+        if vector is not None and ledger.pair.id and ledger.pair.space_id != runtime.vectors.space_id:
+            raise runtime.vectors.mismatch()
+        zone, calibration = runtime.zone(ledger.pair, at), runtime.vectors.calibration
+        query = read_query(texts, at.astimezone(zone), [name for name in working_set.names if name])
+        muted = muted_rows(ledger, working_set, calibration, messages[-1], vector)
+        yield Asking(runtime, ledger, working_set, query, Dense(working_set, vector, calibration), muted, at, zone)
+    if runtime.index and (runtime.index.resolve_doubts() or reconnected):
+        runtime.worker.wake()
+
+
+def reranked(runtime: Runtime, query: str, results: list[Recollection], top_k: int) -> list[Recollection]:
+    """The best `top_k`, by the app's re-ranker if it has one. That is given the query and the results, and scores each."""
+    if not (runtime.settings.reranker and results):
+        return results[:top_k]
+    scores = np.asarray(runtime.settings.reranker(query, results), float)
+    if scores.shape != (len(results),) or not np.isfinite(scores).all():
+        raise InvalidInputError("The reranker must return one finite score for each result.")
+    rescored = [
+        replace(found, score=score, signals={**found.signals, "reranker": score})
+        for found, score in zip(results, scores.tolist(), strict=True)
+    ]
+    return sorted(rescored, key=lambda found: -found.score)[:top_k]

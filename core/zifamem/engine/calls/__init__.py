@@ -1,0 +1,1 @@
+"""`ZifaMemory`'s methods, by topic. Each checks its arguments and hands on."""

@@ -1,0 +1,137 @@
+"""Calls that only read: recall, the context, memories and the profile."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+from zifamem.affect.strength import faded
+from zifamem.context.profile import PROFILE_KINDS, build_profile
+from zifamem.context.prompt import MemoryContext
+from zifamem.engine.answering import asking, check_query, reranked
+from zifamem.engine.calls.base import Calls, in_thread
+from zifamem.engine.contexts import ContextRequest, build_context
+from zifamem.recall.entities import about_entity
+from zifamem.records.inputs import (
+    Id,
+    check_categories,
+    check_count,
+    check_id,
+    check_pair,
+    check_speaker,
+    check_strings,
+    check_text,
+    check_time,
+)
+from zifamem.records.memories import MemoryCategory, MemoryRecord, MemoryStatus, Recollection, UserProfile
+from zifamem.records.turns import Speaker
+
+Categories = MemoryCategory | str | Iterable[MemoryCategory | str]
+
+
+class ReadingCalls(Calls):
+    def recall(
+        self,
+        *,
+        user_id: Id,
+        agent_id: Id = "default",
+        query: str | Sequence[Any],
+        top_k: int = 10,
+        at: datetime | None = None,
+        category: Categories | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> list[Recollection]:
+        """Memories and turns that bear on the query, best first. `query` is a message, or the last few.
+
+        With `category`, only memories are returned. `since` and `until` go by when things were said.
+        """
+        messages, top_k = check_query(query), check_count(top_k, "top_k")
+        filters = {
+            "categories": None if category is None else check_categories(category),
+            "since": since and check_time(since, "since"),
+            "until": until and check_time(until, "until"),
+        }
+        with asking(self._runtime, check_pair(user_id, agent_id), messages, self._runtime.time(at)) as ask:
+            results = ask.recall(top_k, **filters)
+        return reranked(self._runtime, messages[-1], results, top_k)
+
+    def get_context(
+        self,
+        *,
+        user_id: Id,
+        agent_id: Id = "default",
+        query: str | Sequence[Any] = "",
+        session_id: Id | None = None,
+        max_tokens: int = 800,
+        top_k: int = 8,
+        at: datetime | None = None,
+        skip_l1: bool = False,
+        visible: Sequence[str] = (),
+        procedural_rules: Sequence[str] = (),
+        director_refs: Sequence[str] = (),
+    ) -> MemoryContext:
+        """What the model should know for its next reply, within `max_tokens`.
+
+        With `session_id` it ends with the latest turns, unless `skip_l1` says that the app sends those itself.
+        `visible` is the text of each message that the app sends, so that none is recalled again.
+        """
+        request = ContextRequest(
+            check_query(query),
+            None if session_id is None else check_id(session_id, "session_id"),
+            check_count(top_k, "top_k"),
+            self._runtime.time(at),
+            show_turns=not skip_l1,
+            visible=check_strings(visible, "visible"),
+            rules=check_strings(procedural_rules, "procedural_rules"),
+            directives=check_strings(director_refs, "director_refs"),
+        )
+        context = build_context(self._runtime, check_pair(user_id, agent_id), request)
+        return context.within(check_count(max_tokens, "max_tokens"), self._runtime.settings.count_tokens)
+
+    def list_memories(
+        self,
+        *,
+        user_id: Id,
+        agent_id: Id = "default",
+        category: Categories | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        entity: str | None = None,
+        history: bool = False,
+        owner: str = "user",
+        story: bool = False,
+        at: datetime | None = None,
+    ) -> list[MemoryRecord]:
+        """Current memories from the user's real life, oldest first, with their strength at `at`.
+
+        `history` adds those that were replaced. `owner="agent"` gives the agent's own, and `story` a role-play's.
+        """
+        categories = set(MemoryCategory) if category is None else check_categories(category)
+        statuses = {MemoryStatus.CURRENT, *([MemoryStatus.SUPERSEDED] if history else [])}
+        since, until = since and check_time(since, "since"), until and check_time(until, "until")
+        with self._runtime.read(check_pair(user_id, agent_id)) as ledger:
+            memories = ledger.memories.find(owner=check_speaker(owner), story=bool(story), withdrawal_id=None)
+            if entity is not None:
+                memories = about_entity(memories, check_text(entity, "entity", blank=False))
+            memories = [
+                memory
+                for memory in memories
+                if memory.status in statuses
+                and memory.category in categories
+                and not (since and memory.said_at < since)
+                and not (until and memory.created_at > until)
+            ]
+            ledger.memories.with_evidence(memories)
+        at = self._runtime.time(at)
+        return [faded(memory, at) for memory in sorted(memories, key=lambda memory: memory.created_at)]
+
+    def get_profile(self, *, user_id: Id, agent_id: Id = "default") -> UserProfile:
+        """Who the user is now."""
+        ids = check_pair(user_id, agent_id)
+        with self._runtime.read(ids) as ledger:
+            return build_profile(*ids, ledger.memories.of_kinds(PROFILE_KINDS, status=MemoryStatus.CURRENT, owner=Speaker.USER, story=False))
+
+    arecall = in_thread(recall)
+    aget_context = in_thread(get_context)
+    alist_memories = in_thread(list_memories)
+    aget_profile = in_thread(get_profile)

@@ -1,0 +1,127 @@
+"""The quick half of recording a turn, inside the pair's transaction: store it, and act on its claims."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from zifamem.affect.strength import rehearsed
+from zifamem.consolidation.reconcile import admit, lift_boundary, retract
+from zifamem.consolidation.redaction import GAP, is_blank
+from zifamem.consolidation.summary import refresh_summaries
+from zifamem.engine.conversations import REFINE, conversation_for
+from zifamem.engine.forgetting import erase_withdrawal, honour_request
+from zifamem.engine.reading import Finding, Reading
+from zifamem.engine.runtime import Runtime
+from zifamem.engine.vectors import EMBED
+from zifamem.records.emotion import NEUTRAL
+from zifamem.records.kinds import BOUNDARIES
+from zifamem.records.memories import MemoryRecord
+from zifamem.records.turns import Conversation, ConversationTurn, Speaker
+from zifamem.storage.ledger import Ledger
+from zifamem.storage.search_data import UNSEARCHABLE, SearchData
+
+_EMBED_BATCH = 256
+
+
+def store_turn(runtime: Runtime, ledger: Ledger, reading: Reading, previous: ConversationTurn | None) -> ConversationTurn:
+    now = runtime.now()
+    conversation = conversation_for(runtime, ledger, reading.turn, now)
+    if previous and previous.conversation == conversation.number and reading.turn.speaker is Speaker.AGENT:
+        reading = _as_reply_to(reading, previous)
+    kinds = [found.claim.kind for found in reading.findings]
+    conversation = replace(conversation, in_story=_in_story(conversation, kinds))
+    marked = reading.turn.metadata.get("story") is True or ledger.conversations.is_story(reading.turn.session_id)
+    turn = replace(reading.turn, conversation=conversation.number, story=marked or conversation.in_story)
+    turn = ledger.turns.add(turn, checked(runtime, ledger, reading.search))
+    ledger.conversations.save(conversation)
+    for memory in ledger.memories.with_ids(turn.used):
+        ledger.memories.save(replace(rehearsed(memory, turn.created_at), access_count=memory.access_count + 1, last_accessed=turn.created_at))
+    if REFINE in runtime.worker.handlers and turn.speaker is Speaker.USER:
+        ledger.request(REFINE, now + runtime.idle_gap)
+    return _learn(runtime, ledger, turn, reading.findings, marked=marked)
+
+
+def rewrite_turn(runtime: Runtime, ledger: Ledger, old: ConversationTurn, reading: Reading) -> ConversationTurn:
+    """Put new words in an old turn's place. What was learned from the old ones goes."""
+    retract(ledger, [old])
+    new = reading.turn
+    turn = replace(old, text=new.text, emotion=new.emotion, metadata=new.metadata, redacted=new.redacted, story=old.story or new.story)
+    ledger.turns.save(turn, checked(runtime, ledger, reading.search))
+    turn = _learn(runtime, ledger, turn, reading.findings, marked=turn.story)
+    refresh_summaries(ledger, {turn.conversation})
+    return turn
+
+
+def remove_turns(ledger: Ledger, turns: Sequence[ConversationTurn]) -> None:
+    retract(ledger, turns)
+    ledger.turns.delete([turn.number for turn in turns])
+    refresh_summaries(ledger, {turn.conversation for turn in turns})
+
+
+def keep(runtime: Runtime, ledger: Ledger, found: Finding, turn: ConversationTurn, *, story: bool) -> MemoryRecord | None:
+    """Store the memory that a claim makes, citing its turn."""
+    if found.memory is None:
+        return None
+    # A boundary set during role-play is meant for real.
+    memory = replace(found.memory, turn=turn.number, story=story and found.claim.kind not in BOUNDARIES)
+    return admit(ledger, memory, checked(runtime, ledger, found.search), [(turn.number, found.claim.start, found.claim.end)])
+
+
+def checked(runtime: Runtime, ledger: Ledger, search: SearchData) -> SearchData:
+    """Leave the vectors to be made later if they are missing, or if the store has changed embedder meanwhile."""
+    if search.spans and (search.vectors is None or ledger.pair.space_id != runtime.vectors.space_id):
+        ledger.request(EMBED, runtime.now())
+        return replace(search, vectors=None)
+    return search
+
+
+def embed_missing(runtime: Runtime, pair: int) -> datetime | None:
+    """The background job for records that have no vectors yet."""
+    ids = runtime.ids_of(pair)
+    if ids is None:
+        return None
+    with runtime.read(ids) as ledger:
+        turns, memories = ledger.turns.unembedded(_EMBED_BATCH), ledger.memories.unembedded(_EMBED_BATCH)
+    embedded = runtime.vectors.embed([search for _, search, _ in turns + memories])
+    with runtime.write(ids, create=False) as ledger:
+        if ledger.pair.space_id != runtime.vectors.space_id:
+            raise runtime.vectors.mismatch()
+        for at, ((number, _, version), search) in enumerate(zip(turns + memories, embedded, strict=True)):
+            if search.vectors is not None:
+                (ledger.turns if at < len(turns) else ledger.memories).set_vectors(number, search.vectors, version)
+    return runtime.now() if _EMBED_BATCH in (len(turns), len(memories)) else None
+
+
+def _learn(runtime: Runtime, ledger: Ledger, turn: ConversationTurn, findings: Sequence[Finding], *, marked: bool) -> ConversationTurn:
+    kinds = [found.claim.kind for found in findings]
+    # Within a turn, only what lies between the start of a story and its end is part of it.
+    story = marked or (turn.story and "play" not in kinds) or ("unplay" in kinds and "play" not in kinds)
+    withdrawals = []
+    for found in findings:
+        if found.claim.kind in ("play", "unplay"):
+            story = marked or found.claim.kind == "play"
+        elif found.claim.kind == "lift":
+            lift_boundary(ledger, found.claim.value, turn)
+        elif found.claim.kind == "forget":
+            withdrawals.append(honour_request(runtime, ledger, ledger.turns.get([turn.number])[0], found))
+        else:
+            keep(runtime, ledger, found, turn, story=story)
+    if runtime.settings.forget_requests == "erase":
+        for withdrawal_id in filter(None, withdrawals):
+            erase_withdrawal(runtime, ledger, withdrawal_id)
+    return ledger.turns.get([turn.number])[0] if withdrawals else turn
+
+
+def _in_story(conversation: Conversation, kinds: Sequence[str]) -> bool:
+    return next((kind == "play" for kind in reversed(kinds) if kind in ("play", "unplay")), conversation.in_story)
+
+
+def _as_reply_to(reading: Reading, previous: ConversationTurn) -> Reading:
+    """A reply tends to repeat what it answers, so it shares that turn's fate."""
+    if previous.speaker is not Speaker.USER:
+        return reading
+    if previous.withdrawal_id:
+        return Reading(replace(reading.turn, withdrawal_id=previous.withdrawal_id), reading.search)
+    if previous.redacted and is_blank(previous.text):
+        return Reading(replace(reading.turn, text=GAP, redacted=True, emotion=NEUTRAL), UNSEARCHABLE)
+    return Reading(reading.turn, UNSEARCHABLE) if previous.redacted else reading

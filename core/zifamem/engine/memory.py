@@ -1,0 +1,84 @@
+"""`ZifaMemory`: opening, background work and closing. Its other methods are in `calls`."""
+
+import os
+import weakref
+from functools import partial
+from typing import Any, Self
+
+from zifamem.engine.calls.base import in_thread
+from zifamem.engine.calls.lifecycle import LifecycleCalls
+from zifamem.engine.calls.privacy import PrivacyCalls
+from zifamem.engine.calls.reading import ReadingCalls
+from zifamem.engine.calls.turns import TurnCalls
+from zifamem.engine.config import Settings, load_settings, read_config
+from zifamem.engine.conversations import CLOSE, close_untouched
+from zifamem.engine.forgetting import SCRUB, scrub
+from zifamem.engine.learning import embed_missing
+from zifamem.engine.runtime import Runtime
+from zifamem.engine.vectors import EMBED
+from zifamem.extraction.protocol import MemoryExtractor
+from zifamem.storage.index import VectorIndex
+from zifamem.storage.stores import InMemoryStore
+from zifamem.storage.work import PendingWork
+
+
+class ZifaMemory(TurnCalls, ReadingCalls, PrivacyCalls, LifecycleCalls):
+    """Long-term memory for any number of users. One instance can be shared by threads and by async code."""
+
+    def __init__(
+        self,
+        *,
+        store: str | os.PathLike[str] | InMemoryStore | None = None,
+        vectors: str | VectorIndex | None = None,
+        embedder: object = None,
+        extractor: str | MemoryExtractor | None = None,
+        **settings: Any,
+    ) -> None:
+        """Open a store, by default ./.zifamem/memory.db. docs/configuration.md lists the settings."""
+        given = {"store": store, "vectors": vectors, "embedder": embedder, "extractor": extractor, **settings}
+        self._runtime = runtime = Runtime(load_settings(given))
+        # The worker thread holds the runtime but not this object, so one that is dropped unclosed still shuts down.
+        self._shut_down = weakref.finalize(self, runtime.close)
+        jobs = {EMBED: embed_missing, CLOSE: close_untouched, SCRUB: scrub}
+        runtime.worker.handlers.update({kind: partial(job, runtime) for kind, job in jobs.items()})
+        runtime.start()
+
+    @classmethod
+    def from_config(cls, path: str | os.PathLike[str], **settings: Any) -> Self:
+        """Open with the settings in a TOML file. Arguments override it, and it overrides ZIFAMEM_* variables."""
+        return cls(**read_config(path) | {key: value for key, value in settings.items() if value is not None})
+
+    @property
+    def settings(self) -> Settings:
+        return self._runtime.settings
+
+    def flush(self, *, timeout: float | None = None) -> list[PendingWork]:
+        """Finish the background work now, retrying what had failed. Returns the jobs that are still not done."""
+        runtime = self._runtime
+        if runtime.index:
+            runtime.index.try_attach(insist=True)
+            runtime.index.catch_up()
+        return runtime.worker.flush(lambda job: job.kind != CLOSE or job.due_at <= runtime.now(), timeout=timeout)
+
+    def close(self) -> None:
+        """Stop the background thread and release the store. Pending work is kept for the next open."""
+        self._shut_down()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.aclose()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        # Frameworks copy their components' fields, and a copy must still be the same open store.
+        return self
+
+    aflush = in_thread(flush)
+    aclose = in_thread(close)

@@ -1,0 +1,133 @@
+"""The slow half of recording a turn, done before any lock is taken: its claims, its emotion and its vectors."""
+
+import os
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from uuid import uuid4
+
+from zifamem.affect.reading import read_emotion
+from zifamem.affect.strength import importance_of, stability_of
+from zifamem.consolidation.redaction import cut, is_blank
+from zifamem.engine.runtime import Runtime
+from zifamem.extraction.heuristic import HeuristicMemoryExtractor
+from zifamem.extraction.protocol import Utterance
+from zifamem.records.emotion import NEUTRAL, EmotionSignal
+from zifamem.records.errors import InvalidInputError
+from zifamem.records.kinds import AGENT_KINDS, KINDS, REQUESTS
+from zifamem.records.memories import Claim, MemoryRecord, Origin
+from zifamem.records.turns import ConversationTurn, Speaker
+from zifamem.storage.search_data import UNSEARCHABLE, SearchData, searchable_memory, searchable_turn
+from zifamem.text.secrets import mask
+
+_CHUNK = 24  # turns whose encodings all still fit the encoder's cache when their vectors are asked for
+_FELT_PASSAGES = 6
+
+
+@dataclass(frozen=True, slots=True)
+class Incoming:
+    """A checked turn, and what the store said about its surroundings."""
+
+    turn: ConversationTurn
+    previous: ConversationTurn | None = None
+    blocked: Collection[str] = ()
+    emotion: EmotionSignal | None = None  # the app's own reading
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """A claim, with the memory that it would make unless it is a request."""
+
+    claim: Claim
+    memory: MemoryRecord | None
+    search: SearchData
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    turn: ConversationTurn
+    search: SearchData
+    findings: list[Finding] = field(default_factory=list)
+
+
+def read_turns(runtime: Runtime, turns: Sequence[Incoming]) -> list[Reading]:
+    def read_chunk(start: int) -> list[Reading]:
+        readings = [_read(runtime, incoming) for incoming in turns[start : start + _CHUNK]]
+        items = [item.search for reading in readings for item in (reading, *reading.findings)]
+        embedded = iter(runtime.vectors.try_embed(items))
+        return [
+            Reading(reading.turn, next(embedded), [replace(found, search=next(embedded)) for found in reading.findings])
+            for reading in readings
+        ]
+
+    if len(turns) <= _CHUNK:
+        return read_chunk(0)
+    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+        return [reading for chunk in pool.map(read_chunk, range(0, len(turns), _CHUNK)) for reading in chunk]
+
+
+def finding_of(claim: Claim, turn: ConversationTurn, origin: Origin = Origin.LOCAL) -> Finding:
+    if claim.kind in REQUESTS:
+        return Finding(claim, None, SearchData(claim.value, [(0, len(claim.value))], None) if claim.value else UNSEARCHABLE)
+    memory = draft_memory(claim, turn, origin)
+    return Finding(claim, memory, searchable_memory(memory))
+
+
+def draft_memory(claim: Claim, turn: ConversationTurn, origin: Origin) -> MemoryRecord:
+    kind = KINDS[claim.kind]
+    importance = importance_of(claim.kind, turn.emotion, requested=claim.requested)
+    return MemoryRecord(
+        uuid4().hex,
+        turn.user_id,
+        turn.agent_id,
+        claim.text,
+        kind.category,
+        importance=importance,
+        strength=importance,
+        emotion=turn.emotion,
+        source_session_id=turn.session_id or None,
+        created_at=turn.created_at,
+        kind=claim.kind,
+        type=kind.type,
+        confidence=claim.confidence,
+        owner=turn.speaker,
+        origin=origin,
+        value=claim.value,
+        entities=claim.entities,
+        event_date=claim.event_date,
+        said_at=turn.created_at,
+        strengthened_at=turn.created_at,
+        stability=None if claim.requested else stability_of(claim.kind, turn.emotion),
+    )
+
+
+def _read(runtime: Runtime, incoming: Incoming) -> Reading:
+    turn, search = incoming.turn, searchable_turn(incoming.turn)
+    claims = _claims(runtime, incoming, search.text) if search.spans and turn.speaker is not Speaker.OTHER else []
+    passages = search.texts or [turn.text[:600]] * bool(turn.text.strip())
+    emotion = incoming.emotion or read_emotion(
+        [runtime.encoder.encode(text) for text in passages[:_FELT_PASSAGES]], {claim.kind for claim in claims}
+    )
+    turn = replace(turn, emotion=emotion)
+    if refused := [claim for claim in claims if claim.kind in KINDS and KINDS[claim.kind].category in incoming.blocked]:
+        claims = [claim for claim in claims if claim not in refused]
+        text, spans = cut(turn.text, *([(claim.start, claim.end) for claim in group] for group in (refused, claims)))
+        claims = [replace(claim, start=start, end=end) for claim, (start, end) in zip(claims, spans, strict=True)]
+        turn = replace(turn, text=text, redacted=True, emotion=NEUTRAL if is_blank(text) else emotion)
+        search = UNSEARCHABLE if is_blank(text) else searchable_turn(turn)
+    return Reading(turn, search, [finding_of(claim, turn) for claim in claims])
+
+
+def _claims(runtime: Runtime, incoming: Incoming, text: str) -> list[Claim]:
+    turn, previous = incoming.turn, incoming.previous
+    answering = turn.speaker is Speaker.USER and previous and previous.speaker is Speaker.AGENT and previous.eligible
+    question = mask(previous.text[-2000:]) if answering and previous and not previous.withdrawal_id else ""
+    utterance = Utterance(text, turn.speaker, turn.local_time, runtime.encoder, question)
+    try:
+        claims = list(runtime.extractor.extract(utterance))
+        if not all(claim.kind in KINDS.keys() | REQUESTS and 0 <= claim.start < claim.end <= len(text) for claim in claims):
+            raise InvalidInputError("The extractor returned a claim with an unknown kind, or a span outside the turn.")
+    except Exception as error:  # the app's extractor can raise anything, and the turn must not be lost
+        runtime.report("Extraction", error)
+        claims = HeuristicMemoryExtractor().extract(utterance)
+    return [claim for claim in claims if turn.speaker is Speaker.USER or claim.kind in AGENT_KINDS]

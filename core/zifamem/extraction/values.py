@@ -1,0 +1,83 @@
+"""The exact parts of a claim: its value, who is in it, and its date."""
+
+import re
+
+from zifamem.extraction.protocol import Utterance
+from zifamem.extraction.tagger import Tagged
+from zifamem.records.memories import Entity
+from zifamem.text.dates import When, find_when
+from zifamem.text.grammar import is_past
+from zifamem.text.numbers import NUMBER, number_of
+from zifamem.text.segments import sentence_spans
+from zifamem.text.terms import terms
+
+_DATED = frozenset({"event", "milestone", "plan", "promise", "exjob"})
+_SOMETIMES_DATED = frozenset({"ended", "excity", "note", "vulnerable", "person", "pet", "goal", "status", "health", "fact"})
+_AHEAD = re.compile(r"\b(?:will|going to|gonna|coming|due|starts?|is|are|have(?! been)|has(?! been))\b|['’]ll\b")
+_ASKED_ABOUT = re.compile(r"\byour (?:new |little |best )?(\w+)(?:['’]s name| called| named)", re.IGNORECASE)
+
+
+def clean_value(kind: str, value: str) -> str:
+    """The value as the profile shows it, or "" if it cannot be one."""
+    value = re.sub(r"^(?:an?|the) ", "", " ".join(value.split()).strip(" ,.;:!?-\"'“”()"))
+    if kind == "age":
+        number = re.search(NUMBER, value.lower())
+        return str(number_of(number[0])) if number and 4 < number_of(number[0]) < 115 else ""
+    if kind in ("name", "city"):
+        return _proper(value) if len(value.split()) <= 5 and any(map(str.isalpha, value)) else ""
+    return value if terms(value) else ""
+
+
+def entities_of(tagged: Tagged, text: str, question: str) -> tuple[Entity, ...]:
+    relations = [text[start:end].lower() for start, end in tagged.relations]
+    if tagged.kind in ("city", "excity"):
+        return tuple(Entity("place", _proper(text[start:end])) for start, end in tagged.values[:1])
+    if not relations and tagged.names and (asked := _ASKED_ABOUT.search(question)):
+        return tuple(Entity(asked[1].lower(), _proper(text[start:end])) for start, end in tagged.names)
+    entities, named = [], set()
+    for start, end in tagged.names:
+        name = _proper(text[start:end])
+        # A name takes a relation right beside it, or one that introduces it: "my sister and Tom" is two people.
+        for at, (low, high) in enumerate(tagged.relations):
+            between = text[high:start] if high <= start else text[end:low]
+            if _introduces(between, name_first=end <= low):
+                entities.append(Entity(relations[at], name))
+                named.add(at)
+                break
+        else:
+            entities.append(Entity(name=name))
+    return (*entities, *(Entity(relation) for at, relation in enumerate(relations) if at not in named))
+
+
+def when_of(tagged: Tagged, utterance: Utterance) -> When | None:
+    if tagged.kind not in _DATED | _SOMETIMES_DATED:
+        return None
+    text, today = utterance.text, utterance.said_at.date()
+    said = text[slice(*tagged.span)]
+    future = _is_ahead(tagged.kind, said.lower())
+    when = find_when(said, today, future=future)
+    if when or tagged.kind not in _DATED:
+        return when
+    # The date may sit just outside the claim, in the same clause.
+    low, high = next((span for span in sentence_spans(text) if span[1] > tagged.span[0]), tagged.span)
+    before = re.split(r"[;]|\b(?:but|and|so)\b", text[low : tagged.span[0]])[-1].split()[-4:]
+    after = re.split(r"[;]|\b(?:but|and|so)\b", text[tagged.span[1] : high])[0].split()[:5]
+    when = find_when(" ".join([*before, said, *after]), today, future=future)
+    return when if when and (future is None or when.first == today or (when.first > today) == future) else None
+
+
+def _is_ahead(kind: str, said: str) -> bool | None:
+    if kind in ("plan", "promise", "goal"):
+        return True
+    if any(is_past(word) for word in re.findall(r"[a-z]+", said)):
+        return None if kind != "event" and re.search(r"\b(?:getting|being|is|are|for)\b", said) else False
+    return True if _AHEAD.search(said) else False if kind == "event" else None
+
+
+def _introduces(between: str, *, name_first: bool) -> bool:
+    pattern = r"[\s,(]*(?:is |['’]s )?(?:my|our)(?: \w+){0,2} " if name_first else r"[\s,(:-]*|.{0,12}\b(?:call|name).*"
+    return re.fullmatch(pattern, between, re.IGNORECASE) is not None or between.strip() in ("is", "are")
+
+
+def _proper(name: str) -> str:
+    return name.title() if name.islower() else name

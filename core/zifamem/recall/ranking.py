@@ -1,0 +1,49 @@
+"""Weigh the candidates' features into scores, and decide which candidates are relevant at all."""
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+import numpy as np
+
+from zifamem.embedding.encoder import Floats
+from zifamem.recall.candidates import Mask
+from zifamem.recall.features import Candidates
+
+_SIMILAR, _COVERED = 0.2, 0.3
+
+
+@dataclass(frozen=True, slots=True)
+class Ranking:
+    scores: Floats  # from 0 to 1
+    relevant: Mask
+    signals: list[str]
+    contributions: Floats  # a row for each signal; a candidate's column sums to the log-odds of its score
+
+
+@cache
+def weights() -> dict[str, float]:
+    loaded: dict[str, float] = json.loads(files("zifamem").joinpath("weights/ranking.json").read_text())
+    return loaded
+
+
+def signal_names() -> list[str]:
+    return [*dict.fromkeys(name.partition(".")[0] for name in weights() if name != "base"), "diversity"]
+
+
+def rank(candidates: Candidates, disabled: Collection[str]) -> Ranking:
+    signals, matrix = _weights_by_signal(tuple(candidates.features), frozenset(disabled))
+    contributions = matrix @ np.array([*candidates.features.values(), np.ones(len(candidates.rows))], np.float32)
+    scores = 1 / (1 + np.exp(-contributions.sum(axis=0)))
+    relevant = (candidates.similarity >= _SIMILAR) | (candidates.coverage >= _COVERED)
+    return Ranking(scores, relevant, signals, contributions)
+
+
+@cache
+def _weights_by_signal(features: tuple[str, ...], disabled: frozenset[str]) -> tuple[list[str], Floats]:
+    names = [*features, "base"]
+    signals = [signal for signal in dict.fromkeys(name.partition(".")[0] for name in names) if signal not in disabled]
+    matrix = [[weights()[name] * (name.partition(".")[0] == signal) for name in names] for signal in signals]
+    return signals, np.array(matrix, np.float32)

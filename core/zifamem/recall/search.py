@@ -1,0 +1,163 @@
+"""Recall from start to finish: filter, gather, score, and pick varied results."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from zifamem.affect.strength import faded
+from zifamem.recall.candidates import Dense, Keywords, Mask, Nearest, gather, match_keywords
+from zifamem.recall.features import Candidates, describe
+from zifamem.recall.query import Query
+from zifamem.recall.ranking import Ranking, rank
+from zifamem.records.kinds import KINDS
+from zifamem.records.memories import MemoryCategory, MemoryRecord, Recollection
+from zifamem.records.turns import ConversationTurn
+from zifamem.storage.ledger import Ledger
+from zifamem.storage.working_set import TURN, WorkingSet
+from zifamem.text.secrets import conceal, mask
+
+PAST_MARK = "(no longer true) "
+PARTLY_PAST_MARK = "(since changed) "
+STORY_MARK = "(in a role-play) "
+_NEAR_COPY = 0.94
+_MEMORY_HANDICAP = 0.1  # how much worse than its turn a memory may match, and still stand for it
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """What may be recalled."""
+
+    top_k: int
+    at: datetime
+    muted: Mask
+    categories: Collection[MemoryCategory] | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    in_story: bool = False
+    seen: Collection[int] = ()  # checksums of turns that the model can already see
+    disabled: Collection[str] = ()
+
+
+def search(ledger: Ledger, working_set: WorkingSet, query: Query, dense: Dense, nearest: Nearest | None, scope: Scope) -> list[Recollection]:
+    keywords = match_keywords(working_set, query)
+    candidates = find_candidates(working_set, query, keywords, dense, nearest, scope)
+    if candidates is None:
+        return []
+    ranking = rank(candidates, scope.disabled)
+    picks = _varied(working_set, _choices(working_set, candidates, ranking, keywords, dense, scope), scope)
+    results: list[Recollection] = []
+    cited: set[str] = set()
+    while batch := list(islice(picks, scope.top_k - len(results))):
+        for result in _results(ledger, working_set, batch, ranking, scope.at):
+            # A turn that only repeats a memory above it adds nothing.
+            if result.memory or result.turn_ids[0] not in cited:
+                results.append(result)
+                cited.update(result.turn_ids)
+    return results
+
+
+def find_candidates(
+    working_set: WorkingSet, query: Query, keywords: Keywords, dense: Dense, nearest: Nearest | None, scope: Scope
+) -> Candidates | None:
+    table = working_set.rows
+    allowed = table["present"] & ~scope.muted
+    if not (scope.in_story or query.asks_story):
+        story = np.flatnonzero(table["story"])
+        allowed[story] &= keywords.coverage(keywords.found[story]) >= 0.5
+    if scope.categories is not None:
+        wanted = np.array([*(kind.category in scope.categories for kind in KINDS.values()), False])
+        allowed &= wanted[table["kind"]]
+    if scope.since:
+        allowed &= table["at"] >= days(scope.since)
+    if scope.until:
+        allowed &= table["at"] <= days(scope.until)
+    filtered = scope.categories is not None or scope.since or scope.until
+    rows = gather(working_set, query, keywords, dense, allowed, None if filtered else nearest, scope.top_k + min(len(scope.seen), 20))
+    return describe(working_set, query, keywords, dense, rows, allowed, days(scope.at)) if len(rows) else None
+
+
+def days(at: datetime) -> float:
+    return at.timestamp() / 86_400
+
+
+def _choices(
+    working_set: WorkingSet, candidates: Candidates, ranking: Ranking, keywords: Keywords, dense: Dense, scope: Scope
+) -> Iterator[tuple[int, int]]:
+    """(candidate, row to show), best first. A turn is shown as its memories when they hold what matched."""
+    table = working_set.rows
+    rows, memories = candidates.rows, candidates.memories
+    own_match, memory_match = dense.at(rows), dense.at(memories)
+    for at in np.argsort(-ranking.scores, kind="stable").tolist():
+        if not ranking.relevant[at]:
+            continue
+        row = int(rows[at])
+        ours = np.flatnonzero(candidates.owners == row).tolist() if candidates.best_memories[at] else []
+        must_be_memory = table["kind"][row] != TURN or table["past"][row] or int(table["checksum"][row]) in scope.seen
+        if ours:
+            holds_words = keywords.found[row] and not keywords.found[row] & ~np.bitwise_or.reduce(keywords.found[memories[ours]])
+            if must_be_memory or holds_words or memory_match[ours[0]] >= own_match[at] - _MEMORY_HANDICAP:
+                shown = 0
+                for place in ours:
+                    found = int(keywords.found[memories[place]])
+                    if found & ~shown or memory_match[place] >= memory_match[ours[0]] - 0.04:
+                        yield at, int(memories[place])
+                        shown |= found
+                continue
+        if int(table["checksum"][row]) not in scope.seen:
+            yield at, row
+
+
+def _varied(working_set: WorkingSet, choices: Iterator[tuple[int, int]], scope: Scope) -> Iterator[tuple[int, int]]:
+    """One result a record, with near-copies of earlier results moved to the end and exact copies dropped."""
+    table, vectors = working_set.rows, working_set.vectors
+    rows: list[int] = []
+    taken: set[Any] = set()
+    copies = []
+    for choice in choices:
+        row = choice[1]
+        keys = {int(table["number"][row]), (int(table["checksum"][row]), int(table["speaker"][row]))}
+        if keys & taken:
+            continue
+        taken |= keys
+        if rows and "diversity" not in scope.disabled and (vectors[rows] @ vectors[row]).max() > _NEAR_COPY:
+            copies.append(choice)
+        else:
+            rows.append(row)
+            yield choice
+    yield from copies
+
+
+def _results(ledger: Ledger, working_set: WorkingSet, picks: list[tuple[int, int]], ranking: Ranking, at: datetime) -> Iterator[Recollection]:
+    places, rows = (list(column) for column in zip(*picks, strict=True))
+    table = working_set.rows[rows]
+    numbers, is_turn = table["number"], table["kind"] == TURN
+    records: dict[int, ConversationTurn | MemoryRecord] = {}
+    records.update((turn.number, turn) for turn in working_set.turns(ledger, numbers[is_turn].tolist()))
+    records.update((memory.number, memory) for memory in working_set.memories(ledger, numbers[~is_turn].tolist()))
+    details = table[["number", "start", "end", "past"]].tolist()
+    scored = zip(details, ranking.scores[places].tolist(), ranking.contributions[:, places].T.astype(float).round(3).tolist(), strict=True)
+    for (number, start, end, past), score, parts in scored:
+        record, signals = records[number], dict(zip(ranking.signals, parts, strict=True))
+        marks = STORY_MARK * record.story
+        if isinstance(record, MemoryRecord):
+            turn_ids = list(dict.fromkeys(item.turn_id for item in reversed(record.evidence)))
+            text = marks + PAST_MARK * past + record.text
+            yield Recollection(text, score, signals, turn_ids, record.said_at, faded(record, at), None, past, record.story)
+        else:
+            turn = concealed(record)
+            excerpt = turn.text if end - start >= len(record.text) else _excerpt(record.text, start, end)
+            text = marks + PARTLY_PAST_MARK * past + excerpt
+            yield Recollection(text, score, signals, [record.turn_id], record.created_at, None, turn, past, record.story)
+
+
+def concealed(turn: ConversationTurn) -> ConversationTurn:
+    text = conceal(turn.text)
+    return turn if text == turn.text else replace(turn, text=text)
+
+
+def _excerpt(text: str, start: int, end: int) -> str:
+    return "…" * (start > 0) + conceal(mask(text)[start:end]) + "…" * (end < len(text))

@@ -1,0 +1,1 @@
+"""The plain data that every stage passes around."""

@@ -1,0 +1,35 @@
+"""How something felt."""
+
+from dataclasses import dataclass
+
+from zifamem.records.errors import InvalidInputError
+
+
+@dataclass(frozen=True, slots=True)
+class EmotionSignal:
+    """`valence`, `dominance` and the deltas run from -1 to 1; `arousal` and `intensity` from 0 to 1."""
+
+    mood: str = "neutral"
+    valence: float = 0.0
+    arousal: float = 0.0
+    intensity: float = 0.0
+    trust_delta: float = 0.0
+    comfort_delta: float = 0.0
+    conflict: bool = False
+    vulnerability: bool = False
+    attachment: bool = False
+    boundary: bool = False
+    dominance: float = 0.0
+    labels: tuple[str, ...] = ()  # the GoEmotions names that apply, strongest first
+
+    def __post_init__(self) -> None:
+        signed = (self.valence, self.dominance, self.trust_delta, self.comfort_delta)
+        if not (all(-1 <= value <= 1 for value in signed) and 0 <= self.arousal <= 1 and 0 <= self.intensity <= 1):
+            raise InvalidInputError(
+                "valence, dominance, trust_delta and comfort_delta must be from -1 to 1; "
+                "arousal and intensity from 0 to 1."
+            )
+        object.__setattr__(self, "labels", tuple(self.labels))
+
+
+NEUTRAL = EmotionSignal()

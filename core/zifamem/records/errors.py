@@ -1,0 +1,53 @@
+"""Errors. A caller's mistake is a `ValueError`; a failure of something we rely on is a `RuntimeError`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class ZifaMemError(Exception):
+    """The base of every error that ZifaMem raises on purpose."""
+
+
+class InvalidInputError(ZifaMemError, ValueError):
+    """An argument was refused, and nothing was stored."""
+
+
+class ConfigError(InvalidInputError):
+    """A setting is unknown, malformed, or does not fit the store."""
+
+
+class StoreError(ZifaMemError, RuntimeError):
+    """The record could not be read or written. The failed call changed nothing."""
+
+
+class ModelUnavailableError(ZifaMemError, RuntimeError):
+    """The local model is neither on disk nor downloadable."""
+
+
+class EmbeddingError(ZifaMemError, RuntimeError):
+    """The embedder failed or returned unusable vectors."""
+
+
+class LLMProviderError(ZifaMemError, RuntimeError):
+    """The LLM timed out, refused, or did not return a JSON object."""
+
+
+class MissingExtraError(ZifaMemError, ImportError):
+    """An optional dependency is not installed."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import inside the block into an error that gives the install command."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f'This feature needs {error.name}. Install it with: pip install "zifamem[{extra}]" '
+            f'(in a checkout: pip install ".[{extra}]")'
+        ) from error
+
+
+def describe(error: BaseException) -> str:
+    """Name a failure for logs. Other libraries' messages can quote user text or keys, so only ours are kept."""
+    return str(error) if isinstance(error, ZifaMemError) else type(error).__name__

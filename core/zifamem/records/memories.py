@@ -1,0 +1,167 @@
+"""What is remembered. Reprs leave the words out."""
+
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from enum import StrEnum
+from typing import Any
+
+from zifamem.records.emotion import NEUTRAL, EmotionSignal
+from zifamem.records.turns import ConversationTurn, Speaker, utc_now
+
+
+class MemoryCategory(StrEnum):
+    USER_IDENTITY = "user_identity"
+    PREFERENCE = "preference"
+    HEALTH = "health"
+    PEOPLE = "people"
+    GOAL = "goal"
+    HABIT = "habit"
+    FACT = "fact"
+    LIFE_EVENT = "life_event"
+    MILESTONE = "milestone"
+    PLAN = "plan"
+    VULNERABILITY = "vulnerability"
+    BOUNDARY = "boundary"
+    PROMISE = "promise"
+    CONFLICT = "conflict"
+    REPAIR = "repair"
+    SHARED_EXPERIENCE = "shared_experience"
+    EMOTIONAL_PATTERN = "emotional_pattern"
+    REFLECTION = "reflection"
+    PERSONA = "persona"
+
+
+class MemoryType(StrEnum):
+    EPISODIC = "episodic"
+    SEMANTIC = "semantic"
+    EMOTIONAL = "emotional"
+
+
+class MemoryStatus(StrEnum):
+    CURRENT = "current"
+    SUPERSEDED = "superseded"  # no longer true, and kept as history
+    WITHDRAWN = "withdrawn"  # out of all recall until it is restored or erased
+
+
+class Origin(StrEnum):
+    LOCAL = "local"
+    LLM = "llm"
+    APP = "app"
+    CONSOLIDATION = "consolidation"
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """The words that a memory rests on: `quote` is the turn's `text[start:end]`."""
+
+    turn_id: str
+    session_id: str
+    start: int
+    end: int
+    quote: str = field(repr=False)
+    said_at: datetime
+    turn: int = field(default=0, repr=False)
+    conversation: int = field(default=0, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Entity:
+    """A person, pet or place. A claim may give a relation ("sister"), a name ("Ana"), or both."""
+
+    relation: str = field(default="", repr=False)
+    name: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """One thing that an extractor found in a turn. `kind` is a key of `zifamem.records.kinds.KINDS`, or a request."""
+
+    kind: str
+    text: str = field(repr=False)
+    start: int
+    end: int
+    value: str = field(default="", repr=False)  # the city, the thing liked, the topic to avoid
+    confidence: float = 1.0
+    entities: tuple[Entity, ...] = ()
+    event_date: date | None = None
+    requested: bool = False  # the user asked for it to be remembered
+
+
+@dataclass(frozen=True, slots=True)
+class MemoryRecord:
+    """One claim, with its evidence (L3)."""
+
+    memory_id: str
+    user_id: str
+    agent_id: str
+    text: str = field(repr=False)
+    category: MemoryCategory
+    importance: float = 0.5
+    strength: float = 0.5
+    emotion: EmotionSignal = field(default=NEUTRAL, repr=False)
+    evidence: list[Evidence] = field(default_factory=list, repr=False)
+    source_session_id: str | None = None
+    pinned: bool = False
+    access_count: int = 0
+    created_at: datetime = field(default_factory=utc_now)
+    last_accessed: datetime | None = None
+    metadata: dict[str, Any] = field(default_factory=dict, repr=False)
+    kind: str = "fact"
+    type: MemoryType = MemoryType.SEMANTIC
+    status: MemoryStatus = MemoryStatus.CURRENT
+    confidence: float = 1.0
+    owner: Speaker = Speaker.USER  # whose life it is from
+    story: bool = False
+    origin: Origin = Origin.APP
+    value: str = field(default="", repr=False)
+    entities: tuple[Entity, ...] = field(default=(), repr=False)
+    event_date: date | None = None
+    said_at: datetime = field(default_factory=utc_now)  # when it was last said
+    valid_until: datetime | None = None  # when it stopped being true
+    replaced_by: str | None = None
+    withdrawal_id: str | None = None
+    mentions: int = 1
+    first_emotion: EmotionSignal | None = field(default=None, repr=False)  # set once the feeling about it has shifted
+    resolved_by: str | None = None  # the turn that told the outcome of this plan, promise or conflict
+    strengthened_at: datetime = field(default_factory=utc_now, repr=False)
+    stability: float | None = field(default=None, repr=False)  # days over which it fades; None if it never does
+    slot: str = field(default="", repr=False)  # at most one memory in a slot is current
+    turn: int | None = field(default=None, repr=False)  # the turn that last said it
+    number: int = field(default=0, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class UserProfile:
+    """Who the user is now (L4): a view of the current memories."""
+
+    user_id: str
+    agent_id: str
+    identity: dict[str, str] = field(default_factory=dict, repr=False)
+    preferences: dict[str, list[str]] = field(default_factory=dict, repr=False)
+    relationship: dict[str, list[str]] = field(default_factory=dict, repr=False)
+    health: list[str] = field(default_factory=list, repr=False)
+    people: list[str] = field(default_factory=list, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Recollection:
+    """One result of recall: a memory, or else a turn or an excerpt of one."""
+
+    text: str = field(repr=False)
+    score: float
+    signals: dict[str, float] = field(repr=False)
+    turn_ids: list[str]
+    said_at: datetime
+    memory: MemoryRecord | None = None
+    turn: ConversationTurn | None = None
+    past: bool = False  # it holds something that is no longer true
+    story: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Withdrawal:
+    """What one wish to forget took out of recall."""
+
+    withdrawal_id: str
+    memories: list[MemoryRecord]
+    turns: list[ConversationTurn]

@@ -1,0 +1,64 @@
+"""A pair's conversations and transcript."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import bindparam, select
+
+from zifamem.records.turns import Conversation, Message
+from zifamem.storage import schema
+from zifamem.storage.database import put
+from zifamem.storage.rows import Rows, owned
+
+_conversations = schema.conversations.c
+
+
+class ConversationRows(Rows[Conversation]):
+    table = schema.conversations
+    record = Conversation
+
+    _is_story = select(schema.stories).where(owned(schema.stories), schema.stories.c.session_id == bindparam("session"))
+    _latest_first: dict[str, Any] = {}  # noqa: RUF012
+
+    def add(self, record: Conversation) -> Conversation:
+        return self._add(record)
+
+    def save(self, record: Conversation) -> None:
+        self._save(record)
+
+    def in_session(self, session_id: str, *, started_by: datetime, limit: int = 1) -> list[Conversation]:
+        """The session's latest conversations that began by this time, latest first."""
+        return self._latest("session_id", session_id, started_by, limit)
+
+    def closed(self, *, started_by: datetime, limit: int) -> list[Conversation]:
+        return self._latest("closed", True, started_by, limit)
+
+    def is_story(self, session_id: str) -> bool:
+        return self._pair.run(self._is_story, session=session_id).first() is not None
+
+    def story_sessions(self) -> list[str]:
+        return list(self._pair.run(select(schema.stories.c.session_id).where(owned(schema.stories))).scalars())
+
+    def mark_story(self, session_id: str) -> None:
+        put(self._pair.connection, schema.stories, {"pair": self._pair.id, "session_id": session_id})
+
+    def _latest(self, column: str, value: object, started_by: datetime, limit: int) -> list[Conversation]:
+        if column not in self._latest_first:
+            self._latest_first[column] = (
+                self._select.where(_conversations[column] == bindparam("value"))
+                .where(_conversations.started_at <= bindparam("by"))
+                .order_by(_conversations.started_at.desc(), _conversations.number.desc())
+                .limit(bindparam("limit"))
+            )
+        return self._fetch(self._latest_first[column], value=value, by=started_by, limit=limit)
+
+
+class MessageRows(Rows[Message]):
+    table = schema.messages
+    record = Message
+
+    def add(self, record: Message) -> Message:
+        return self._add(record)
+
+    def save(self, record: Message) -> None:
+        self._save(record)

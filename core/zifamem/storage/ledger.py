@@ -1,0 +1,122 @@
+"""A pair's whole record inside one transaction, and the few queries that span pairs."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, delete, select, update
+
+from zifamem.storage import schema, work
+from zifamem.storage.chat_rows import ConversationRows, MessageRows
+from zifamem.storage.database import put, upsert
+from zifamem.storage.rows import Pair, batches
+from zifamem.storage.searchable_rows import MemoryRows, TurnRows
+
+_pairs, _users = schema.pairs.c, schema.users.c
+_SPACE = select(schema.settings.c.value).filter_by(name="space_id").scalar_subquery()
+_FIND = (
+    select(_pairs.id, _pairs.sequence, _pairs.epoch, _pairs.consolidated_to, _SPACE)
+    .add_columns(_users.timezone, _users.paused, _users.blocked)
+    .outerjoin(schema.users, _users.user_id == _pairs.user_id)
+    .where(_pairs.user_id == bindparam("user"), _pairs.agent_id == bindparam("agent"))
+)
+_LOCK = _FIND.with_for_update(of=schema.pairs)
+_ADVANCE = update(schema.pairs).where(_pairs.id == bindparam("own"))
+
+
+class Ledger:
+    def __init__(self, pair: Pair) -> None:
+        self.pair = pair
+        self.turns = TurnRows(pair)
+        self.memories = MemoryRows(pair)
+        self.conversations = ConversationRows(pair)
+        self.messages = MessageRows(pair)
+        self.requested: dict[str, datetime] = {}
+
+    def request(self, kind: str, due_at: datetime) -> None:
+        """Ask for background work on this pair, in the same transaction as the change that needs it."""
+        if kind not in self.requested or due_at < self.requested[kind]:
+            self.requested[kind] = due_at
+            work.request(self.pair.connection, kind, self.pair.id, due_at)
+
+    def mark_erasure(self) -> None:
+        """Start a new epoch: caches drop the pair, and slow work that began earlier is thrown away."""
+        self.pair.epoch = self.pair.next()
+
+    def erase_all(self) -> None:
+        for table in schema.metadata.sorted_tables:
+            if "pair" in table.c and table is not schema.index_cursors:
+                self.pair.run(delete(table).where(table.c.pair == self.pair.id))
+        self.pair.run(_ADVANCE, user_id=None, agent_id=None)
+        self.mark_erasure()
+
+
+def read_ledger(connection: Connection, user_id: str, agent_id: str) -> Ledger:
+    row = connection.execute(_FIND, {"user": user_id, "agent": agent_id}).first()
+    return _ledger(connection, user_id, agent_id, row)
+
+
+@contextmanager
+def write_ledger(connection: Connection, user_id: str, agent_id: str, *, create: bool = True) -> Iterator[Ledger]:
+    """Lock the pair, so that its changes get their numbers in the order that they commit."""
+    ids = {"user": user_id, "agent": agent_id}
+    while (row := connection.execute(_LOCK, ids).first()) is None and create:
+        new = {"user_id": user_id, "agent_id": agent_id, "sequence": 0, "epoch": 0, "consolidated_to": 0}
+        connection.execute(upsert(connection.dialect.name, schema.pairs).values(new).on_conflict_do_nothing())
+    ledger = _ledger(connection, user_id, agent_id, row)
+    pair = ledger.pair
+    before = pair.sequence, pair.consolidated_to
+    yield ledger
+    if (pair.sequence, pair.consolidated_to) != before:
+        pair.run(_ADVANCE, sequence=pair.sequence, epoch=pair.epoch, consolidated_to=pair.consolidated_to)
+
+
+def _ledger(connection: Connection, user_id: str, agent_id: str, row: Any) -> Ledger:
+    if row is None:
+        return Ledger(Pair(connection, user_id, agent_id, **read_user(connection, user_id)))
+    return Ledger(Pair(connection, user_id, agent_id, *row[:6], bool(row.paused), row.blocked or ()))
+
+
+def read_user(connection: Connection, user_id: str) -> dict[str, Any]:
+    row = connection.execute(select(_users.timezone, _users.paused, _users.blocked).filter_by(user_id=user_id)).first()
+    return row._asdict() if row else {"timezone": None, "paused": False, "blocked": []}
+
+
+def update_user(connection: Connection, user_id: str, **changes: Any) -> None:
+    statement = upsert(connection.dialect.name, schema.users).values({"user_id": user_id, "paused": False, "blocked": [], **changes})
+    connection.execute(statement.on_conflict_do_update(index_elements=["user_id"], set_=changes))
+
+
+def delete_user(connection: Connection, user_id: str) -> None:
+    connection.execute(delete(schema.users).filter_by(user_id=user_id))
+
+
+def list_pairs(connection: Connection, **equal: Any) -> list[tuple[str, str]]:
+    statement = select(_pairs.user_id, _pairs.agent_id).where(_pairs.user_id.is_not(None)).filter_by(**equal)
+    return sorted((user_id, agent_id) for user_id, agent_id in connection.execute(statement))
+
+
+def pair_of_memory(connection: Connection, memory_id: str) -> tuple[str, str] | None:
+    pair = connection.scalar(select(schema.memories.c.pair).filter_by(memory_id=memory_id))
+    return None if pair is None else next(iter(list_pairs(connection, id=pair)), None)
+
+
+def add_erased_marks(connection: Connection, marks: Iterable[int]) -> None:
+    put(connection, schema.erased, *({"mark": mark} for mark in set(marks)))
+
+
+def erased_marks(connection: Connection, marks: Iterable[int]) -> set[int]:
+    column = schema.erased.c.mark
+    return {mark for batch in batches(set(marks)) for mark in connection.scalars(select(column).where(column.in_(batch)))}
+
+
+def drop_vectors(connection: Connection) -> list[int]:
+    """Forget every vector, ahead of a change of embedder. Returns the pairs that need new ones."""
+    sequence = _pairs.sequence + 1
+    live = update(schema.pairs).where(_pairs.user_id.is_not(None))
+    pairs = list(connection.scalars(live.values(sequence=sequence, epoch=sequence).returning(_pairs.id)))
+    for table in (schema.turns, schema.memories):
+        connection.execute(update(table).where(table.c.passages != b"").values(vectors=None))
+    connection.execute(delete(schema.index_cursors))
+    return pairs

@@ -1,0 +1,193 @@
+"""A pair's turns and memories, with their search data, provenance and cues."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+from sqlalchemy import bindparam, delete, func, select
+
+from zifamem.embedding.encoder import Floats
+from zifamem.records.memories import Evidence, MemoryRecord
+from zifamem.records.turns import ConversationTurn
+from zifamem.storage import schema
+from zifamem.storage.database import put
+from zifamem.storage.rows import Record, Rows, batches, note_removals, owned
+from zifamem.storage.search_data import PASSAGE, SearchData, pack_vectors, searchable_memory, searchable_turn
+from zifamem.text.terms import term_ids, terms
+
+_turns, _provenance, _cues = schema.turns.c, schema.provenance.c, schema.cues.c
+_NUMBERS: Any = bindparam("numbers", expanding=True)
+_MAX_CUES = 16
+
+
+class SearchableRows(Rows[Record]):
+    _searchable: ClassVar[Any]
+
+    def add(self, record: Record, search: SearchData) -> Record:
+        number = self._pair.sequence + 1
+        return self._add(record, changed=number, search_changed=number, **search.columns(record.text, record.emotion))
+
+    def save(self, record: Record, search: SearchData | None = None) -> None:
+        """Write the record back. Pass `search` when its text has changed."""
+        changed = self._pair.next()
+        extra = {"search_changed": changed, **search.columns(record.text, record.emotion)} if search else {}
+        self._save(record, changed=changed, **extra)
+
+    def delete(self, numbers: Collection[int]) -> None:
+        super().delete(numbers)
+        note_removals(self._pair, numbers)
+
+    def withdrawn(self) -> list[Record]:
+        return self.where(self.table.c.withdrawal_id.is_not(None))
+
+    def changed_since(self, sequence: int) -> list[Record]:
+        return self.where(self.table.c.changed > sequence)
+
+    def unembedded(self, limit: int) -> list[tuple[int, SearchData, int]]:
+        """The number of each record that awaits vectors, what to embed, and a version to pass to `set_vectors`."""
+        columns = self.table.c
+        statement = select(columns.number, columns.passages, columns.search_changed)
+        rows = self._pair.run(statement.where(owned(self.table), columns.vectors.is_(None)).limit(limit)).all()
+        records = {record.number: record for record in self.get([row.number for row in rows])}
+        return [
+            (number, replace(self._searchable(records[number]), spans=np.frombuffer(passages, PASSAGE)[["start", "end"]].tolist()), version)
+            for number, passages, version in rows
+        ]
+
+    def set_vectors(self, number: int, vectors: Floats, version: int) -> None:
+        """Does nothing if the text has changed since `version`."""
+        changed = self._pair.next()
+        statement = self._update.where(self.table.c.search_changed == version)
+        self._pair.run(statement, target=number, vectors=pack_vectors(vectors), changed=changed, search_changed=changed)
+
+
+class TurnRows(SearchableRows[ConversationTurn]):
+    table = schema.turns
+    record = ConversationTurn
+    _searchable = staticmethod(searchable_turn)
+
+    def release(self, turn: ConversationTurn) -> None:
+        self.save(replace(turn, withdrawal_id=None))
+
+    def before(self, turn: ConversationTurn, *, limit: int = 1) -> list[ConversationTurn]:
+        """The turns just before this one in its session, nearest first."""
+        statement = self._select.filter_by(session_id=turn.session_id).where(_turns.number < turn.number)
+        return self._fetch(statement.order_by(_turns.number.desc()).limit(limit))
+
+    def after(self, number: int, *, limit: int, **equal: Any) -> list[ConversationTurn]:
+        statement = self._select.filter_by(**equal).where(_turns.number > number)
+        return self._fetch(statement.order_by(_turns.number).limit(limit))
+
+
+class MemoryRows(SearchableRows[MemoryRecord]):
+    table = schema.memories
+    record = MemoryRecord
+    _searchable = staticmethod(searchable_memory)
+
+    _evidence = (
+        select(
+            _provenance.memory,
+            _turns.turn_id,
+            _turns.session_id,
+            _provenance.start,
+            _provenance.end,
+            func.substr(_turns.text, _provenance.start + 1, _provenance.end - _provenance.start),
+            _turns.created_at,
+            _turns.number,
+            _turns.conversation,
+        )
+        .join(schema.turns, (_turns.pair == _provenance.pair) & (_turns.number == _provenance.source))
+        .where(owned(schema.provenance), _provenance.memory.in_(_NUMBERS))
+    )
+    _by_cues = (
+        select(_cues.memory)
+        .where(owned(schema.cues), _cues.cue.in_(_NUMBERS))
+        .group_by(_cues.memory)
+        .order_by(func.count().desc(), _cues.memory.desc())
+        .limit(bindparam("limit"))
+    )
+    _citing = select(_provenance.memory).where(owned(schema.provenance), _provenance.source.in_(_NUMBERS))
+    _cited = select(_provenance.memory, _provenance.source).where(
+        owned(schema.provenance), _provenance.memory.in_(_NUMBERS), _provenance.end == 0
+    )
+
+    def add(self, record: MemoryRecord, search: SearchData) -> MemoryRecord:
+        record = super().add(record, search)
+        self._add_cues(record)
+        return record
+
+    def save(self, record: MemoryRecord, search: SearchData | None = None) -> None:
+        super().save(record, search)
+        if search:
+            self._clear(schema.cues, [record.number])
+            self._add_cues(record)
+
+    def delete(self, numbers: Collection[int]) -> None:
+        super().delete(numbers)
+        self._clear(schema.cues, numbers)
+        self._clear(schema.provenance, numbers)
+
+    def with_evidence(self, records: list[MemoryRecord]) -> list[MemoryRecord]:
+        """Fill in `evidence`, oldest first. Other reads leave it empty, since most don't need it."""
+        by_number = {record.number: record.evidence for record in records}
+        for evidence in by_number.values():
+            evidence.clear()
+        for batch in batches(by_number):
+            for number, *values in self._pair.run(self._evidence, numbers=batch).all():
+                by_number[number].append(Evidence(*values))
+        for evidence in by_number.values():
+            evidence.sort(key=lambda item: (item.said_at, item.turn, item.start))
+        return records
+
+    def with_ids(self, ids: Collection[str]) -> list[MemoryRecord]:
+        return [memory for batch in batches(ids) for memory in self.where(self.table.c.memory_id.in_(batch))]
+
+    def of_kinds(self, kinds: Collection[str], **equal: Any) -> list[MemoryRecord]:
+        columns = self.table.c
+        return self.where(columns.kind.in_(kinds), *(columns[name] == value for name, value in equal.items()))
+
+    def referring_to(self, ids: Collection[str]) -> list[MemoryRecord]:
+        """Memories that were replaced or resolved by one of these memories or turns."""
+        columns = self.table.c
+        found = (self.where(columns.replaced_by.in_(batch) | columns.resolved_by.in_(batch)) for batch in batches(ids))
+        return list({memory.number: memory for batch in found for memory in batch}.values())
+
+    def related(self, slots: Iterable[str], stems: Iterable[str], limit: int) -> list[MemoryRecord]:
+        """The latest memories in these slots, and those that share the most keywords."""
+        numbers: set[int] = set()
+        for group in (term_ids(f"slot {slot}" for slot in slots if slot), term_ids(stems)[:_MAX_CUES]):
+            if group:
+                numbers.update(self._pair.run(self._by_cues, numbers=group, limit=limit).scalars())
+        return self.get(numbers)
+
+    def cite(self, memory: int, sources: Iterable[tuple[int, int, int]]) -> None:
+        """Add (source number, start, end) to what the memory rests on. A source that is a memory has no span."""
+        rows = {
+            (source, start): {"pair": self._pair.id, "memory": memory, "source": source, "start": start, "end": end}
+            for source, start, end in sources
+        }
+        put(self._pair.connection, schema.provenance, *rows.values())
+
+    def uncite(self, memory: int, source: int) -> None:
+        match = (owned(schema.provenance), _provenance.memory == memory, _provenance.source == source)
+        self._pair.run(delete(schema.provenance).where(*match))
+
+    def citing(self, sources: Collection[int]) -> list[MemoryRecord]:
+        """The memories that rest directly on these turns or memories."""
+        found = (self._pair.run(self._citing, numbers=batch).scalars() for batch in batches(sources))
+        return self.get({number for numbers in found for number in numbers})
+
+    def sources(self, memories: Collection[int]) -> list[tuple[int, int]]:
+        """(memory, source) for each other memory that one of these was built from."""
+        return [(row[0], row[1]) for batch in batches(memories) for row in self._pair.run(self._cited, numbers=batch)]
+
+    def _add_cues(self, record: MemoryRecord) -> None:
+        entities = " ".join(f"{entity.relation} {entity.name}" for entity in record.entities)
+        stems = list(dict.fromkeys(terms(f"{record.value} {entities} {record.text}")))[:_MAX_CUES]
+        cues = set(term_ids([*stems, f"slot {record.slot}"] if record.slot else stems))
+        put(self._pair.connection, schema.cues, *({"pair": self._pair.id, "cue": cue, "memory": record.number} for cue in cues))
+
+    def _clear(self, table: Any, memories: Collection[int]) -> None:
+        for batch in batches(memories):
+            self._pair.run(delete(table).where(owned(table), table.c.memory.in_(batch)))

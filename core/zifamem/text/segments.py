@@ -1,0 +1,45 @@
+"""Cut text into words, sentences and passages, keeping their offsets."""
+
+import re
+
+Span = tuple[int, int]
+
+# Scripts written without spaces: Thai, Lao, Myanmar, Khmer, kana and Han.
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
+PASSAGE_WORDS = 120
+
+_WORD = re.compile(rf"[^\W_{UNSPACED}]{{1,40}}|\S")
+_SENTENCE_END = re.compile(r"(?<=[.!?…])(?<!\b[DM]r\.)(?<!\b[MS][st]\.)(?<!Mrs\.)\s+|(?<=[。！？])\s*|\n\s*")
+
+
+def word_spans(text: str) -> list[Span]:
+    """Each run of letters or digits, and each other visible character."""
+    return [match.span() for match in _WORD.finditer(text)]
+
+
+def sentence_spans(text: str) -> list[Span]:
+    spans, start = [], 0
+    for gap in _SENTENCE_END.finditer(text):
+        spans.append((start, gap.start()))
+        start = gap.end()
+    spans.append((start, len(text)))
+    return [(start, end) for start, end in spans if start < end]
+
+
+def passage_spans(text: str) -> list[Span]:
+    """Pieces short enough for one encoder pass, cut between sentences where possible."""
+    if len(text) <= PASSAGE_WORDS or len(words := word_spans(text)) <= PASSAGE_WORDS:
+        return [(0, len(text))]
+    sentence_starts = {start for start, _ in sentence_spans(text)}
+    spans, first = [], 0
+    while len(words) - first > PASSAGE_WORDS:
+        limit = first + PASSAGE_WORDS * 2 // 3
+        cut = next((at for at in range(limit, first + 20, -1) if words[at][0] in sentence_starts), limit)
+        spans.append((words[first][0], words[cut - 1][1]))
+        first = cut
+    return [*spans, (words[first][0], len(text))]
+
+
+def shorten(text: str, limit: int) -> str:
+    """The text, cut at a word to about `limit` characters."""
+    return text if len(text) <= limit else text[:limit].rsplit(" ", 1)[0] + "…"

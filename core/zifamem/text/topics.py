@@ -1,0 +1,28 @@
+"""Words that could name what a message is about."""
+
+import re
+
+from zifamem.text.dates import TIME_WORD
+from zifamem.text.terms import STOP_WORDS
+
+# What follows an article, a possessive or "about" is usually a noun phrase, and its last word is the noun.
+_PHRASE = re.compile(r"\b(?:my|our|the|an?|this|his|her|their|about|some)((?: [^\W\d_]{2,30}){1,3})")
+_EMPTY = frozenset(
+    """thing things stuff time times lot bit way kind sort one while moment minute minutes hour hours point idea part
+    rest end best worst whole little good great new old last next first right wrong today way people like got get gets
+    keeps makes made went said says called came left looks feels seems wants told well back later""".split()  # noqa: SIM905
+)
+
+
+def topic_words(text: str) -> list[str]:
+    found = []
+    for match in _PHRASE.finditer(text.lower()):
+        noun = ""
+        for word in match[1].split():
+            if word in STOP_WORDS or (noun and (word in _EMPTY or word.endswith(("ed", "ly", "ing")) or TIME_WORD.match(word))):
+                break
+            if word not in _EMPTY and not TIME_WORD.match(word):
+                noun = f"{noun} {word}".strip()
+        if 2 < len(noun) and noun.count(" ") < 2:
+            found.append(noun)
+    return list(dict.fromkeys(found))
