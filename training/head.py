@@ -34,7 +34,10 @@ class Layer(nn.Module):
         def load(module: nn.Module, *names: str) -> nn.Module:
             prefix = f"encoder.layer.{index}"
             module.load_state_dict(
-                {part: torch.cat([pretrained[f"{prefix}.{name}.{part}"] for name in names]) for part in ("weight", "bias")}
+                {
+                    part: torch.cat([pretrained[f"{prefix}.{name}.{part}"] for name in names])
+                    for part in ("weight", "bias")
+                }
             )
             return module
 
@@ -47,7 +50,9 @@ class Layer(nn.Module):
 
     def forward(self, states: Tensor, padding: Tensor | None) -> Tensor:
         batch = states.shape[0] if padding is not None else 1
-        query, key, value = self.qkv(states).reshape(batch, -1, 3 * HEADS, WIDTH // HEADS).transpose(1, 2).split(HEADS, 1)
+        query, key, value = (
+            self.qkv(states).reshape(batch, -1, 3 * HEADS, WIDTH // HEADS).transpose(1, 2).split(HEADS, 1)
+        )
         scores = query @ key.transpose(2, 3) * (WIDTH // HEADS) ** -0.5
         if padding is not None:
             scores = scores.masked_fill(padding[:, None, None, :], -1e4)
@@ -96,7 +101,10 @@ def fit(
     after_epoch: Callable[[], str] = str,
 ) -> None:
     groups = [
-        {"params": [value for name, value in model.named_parameters() if ("layers" in name) == pretrained], "scale": scale}
+        {
+            "params": [value for name, value in model.named_parameters() if ("layers" in name) == pretrained],
+            "scale": scale,
+        }
         for pretrained, scale in ((True, 1), (False, 8))
     ]
     optimiser = torch.optim.AdamW(groups, weight_decay=0.01, fused=True)
@@ -135,7 +143,12 @@ def export(model: nn.Module, path: Path, outputs: list[str], metadata: dict[str,
             dynamo=False,
         )
         quantize_dynamic(
-            full, path, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True, weight_type=QuantType.QInt8
+            full,
+            path,
+            op_types_to_quantize=["MatMul"],
+            per_channel=True,
+            reduce_range=True,
+            weight_type=QuantType.QInt8,
         )
     annotate(path, metadata)
 

@@ -82,7 +82,9 @@ class Augmenter:
 
 
 def tidy(message: str) -> str:
-    message = re.sub(r"\b(i)(m|ve)\b|\b(don|can|didn|doesn|isn|won)(t)\b", lambda m: "'".join(filter(None, m.groups())), message)
+    message = re.sub(
+        r"\b(i)(m|ve)\b|\b(don|can|didn|doesn|isn|won)(t)\b", lambda m: "'".join(filter(None, m.groups())), message
+    )
     message = re.sub(r"\bi\b", "I", message)
     message = re.sub(r"(^|[.!?] )((?:\[\w+\|)?[{<^]?)([a-z])", lambda m: m[1] + m[2] + m[3].upper(), message)
     return message if message[-1] in ".!?" else message + "."

@@ -127,7 +127,12 @@ def main() -> None:
 
     def encode(items: Iterator[Labelled]) -> list[Sample]:
         return [
-            {"states": text.emotion_states.astype(np.float16), "marks": text.shapes, "targets": targets, "weights": weights}
+            {
+                "states": text.emotion_states.astype(np.float16),
+                "marks": text.shapes,
+                "targets": targets,
+                "weights": weights,
+            }
             for text, targets, weights in ((encoder.encode(text), *rest) for text, *rest in items)
         ]
 
@@ -135,7 +140,14 @@ def main() -> None:
     always += encode(brighter(options.data / "brighter/eng-intensity.csv"))
     subtitles = encode(xed(options.data / "xed/en-annotated.tsv"))
     model = EmotionHead()
-    fit(model, lambda: always + random.sample(subtitles, 4000), model.loss, epochs=options.epochs, rate=3e-4, batch_size=64)
+    fit(
+        model,
+        lambda: always + random.sample(subtitles, 4000),
+        model.loss,
+        epochs=options.epochs,
+        rate=3e-4,
+        batch_size=64,
+    )
     export(model, options.out, ["labels", "affect", "flags"], {})
 
     session = open_session(options.out.read_bytes())

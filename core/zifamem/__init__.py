@@ -33,7 +33,9 @@ if TYPE_CHECKING:
     from zifamem.embedding.embedders import Embedder, OpenAIEmbedder
     from zifamem.engine.memory import ZifaMemory
     from zifamem.extraction.heuristic import HeuristicMemoryExtractor
+    from zifamem.extraction.llm import LLMMemoryExtractor
     from zifamem.extraction.protocol import MemoryExtractor, Utterance
+    from zifamem.extraction.providers import LLMProvider, OpenAICompatibleProvider
     from zifamem.storage.index import VectorIndex
     from zifamem.storage.stores import InMemoryStore
 
@@ -42,8 +44,11 @@ _LAZY = {
     "Embedder": "embedding.embedders",
     "HeuristicMemoryExtractor": "extraction.heuristic",
     "InMemoryStore": "storage.stores",
+    "LLMMemoryExtractor": "extraction.llm",
+    "LLMProvider": "extraction.providers",
     "MemoryContext": "context.prompt",
     "MemoryExtractor": "extraction.protocol",
+    "OpenAICompatibleProvider": "extraction.providers",
     "OpenAIEmbedder": "embedding.embedders",
     "Utterance": "extraction.protocol",
     "VectorIndex": "storage.index",
@@ -62,6 +67,8 @@ __all__ = [
     "HeuristicMemoryExtractor",
     "InMemoryStore",
     "InvalidInputError",
+    "LLMMemoryExtractor",
+    "LLMProvider",
     "LLMProviderError",
     "MemoryCategory",
     "MemoryContext",
@@ -71,6 +78,7 @@ __all__ = [
     "MemoryType",
     "MissingExtraError",
     "ModelUnavailableError",
+    "OpenAICompatibleProvider",
     "OpenAIEmbedder",
     "Recollection",
     "SessionSummary",

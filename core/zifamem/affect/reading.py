@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from zifamem.embedding.encoder import Encoded, Floats, open_session
+from zifamem.embedding.encoder import Encoder, Floats, open_session
 from zifamem.records.emotion import NEUTRAL, EmotionSignal
 
 _MOODS = {
@@ -24,17 +24,23 @@ _PLEASANT = frozenset(
 )
 
 
-def read_emotion(passages: Sequence[Encoded], kinds: Collection[str] = ()) -> EmotionSignal:
+def read_emotion(passages: Sequence[str], encoder: Encoder, kinds: Collection[str] = ()) -> EmotionSignal:
     """The feeling of a turn. `kinds` are the kinds of claim in it, which say more about the relationship."""
     if not passages:
         return NEUTRAL
     session, names, thresholds = _model()
-    readings = [session.run(None, {"states": text.emotion_states, "marks": text.shapes}) for text in passages]
+    readings = [
+        session.run(None, {"states": text.emotion_states, "marks": text.shapes})
+        for text in map(encoder.encode, passages)
+    ]
     odds, affect, flags = max(readings, key=lambda reading: abs(reading[1][0]))
     margins = odds / thresholds
     labels = tuple(names[at] for at in np.argsort(-margins)[: max(1, int((margins >= 1).sum()))])
     valence, arousal, dominance = affect.tolist()
-    arousal = (arousal + 1) / 2
+    # Readers also hear any strong feeling, and any exclamation, as aroused.
+    arousal = min(
+        1.0, max(0.0, 0.42 + 0.36 * (arousal + 0.5 * abs(valence) + 0.45 * any("!" in text for text in passages)))
+    )
     conflict = bool(flags[0] > 0.6 and valence < -0.15) or "conflict" in kinds
     vulnerability = bool(flags[1] > 0.5) or "vulnerable" in kinds
     attachment = bool(flags[2] > 0.5 and not conflict)

@@ -3,7 +3,7 @@
 import re
 from datetime import timedelta
 
-from zifamem.records.kinds import ENDINGS, KINDS
+from zifamem.records.kinds import BOUNDARIES, ENDINGS, KINDS
 from zifamem.records.memories import MemoryRecord, MemoryType
 from zifamem.text.dates import TIME_WORD
 from zifamem.text.grammar import NEGATION
@@ -56,14 +56,20 @@ def slot_of(memory: MemoryRecord) -> str:
         return kind
     if kind == "diet" and _MEAT_DIET.search(memory.value):
         return "diet"
-    subject = " ".join(sorted(term_set(memory.entities[0].name or memory.entities[0].relation))) if memory.entities else ""
+    subject = (
+        " ".join(sorted(term_set(memory.entities[0].name or memory.entities[0].relation))) if memory.entities else ""
+    )
     if kind in ("like", "self", "person") and (match := _FAVOURITE.search(text)) and not _ADDITION.search(text):
         return f"{subject}:favourite {' '.join(term_set(match[1] or match[2]))}"
     about_one = len(memory.entities) == 1 if kind == "person" else kind == "fact" and not memory.entities
     if about_one and not _ADDITION.search(text) and not NEGATION.search(text):
         found = next((name for name, pattern in _PREDICATES.items() if pattern.search(text)), None)
         # A bare "friend" may be a different one each time.
-        if found and subject not in ("friend", "colleagu", "cowork", "neighbor", "cousin") and (subject or found != "home"):
+        if (
+            found
+            and subject not in ("friend", "colleagu", "cowork", "neighbor", "cousin")
+            and (subject or found != "home")
+        ):
             return f"{subject}:{found}"
     return ""
 
@@ -84,7 +90,11 @@ def repeats(old: MemoryRecord, new: MemoryRecord) -> bool:
     if old.kind in _BY_VALUE or new.kind in _BY_VALUE:
         if old.kind != new.kind or (old.slot != new.slot and new.slot):
             return False
-        if old.kind in ("health", "diet") and _is_negated(old) != _is_negated(new) and _is_allergy(old) != _is_allergy(new):
+        if (
+            old.kind in ("health", "diet")
+            and _is_negated(old) != _is_negated(new)
+            and _is_allergy(old) != _is_allergy(new)
+        ):
             return False
         return after == before or (new.kind in IDENTITY_SLOTS and after < before and not _CHANGE.search(new.text))
     if _is_negated(old) != _is_negated(new) or _numbers(new) - _numbers(old) or _names(new) - _names(old):
@@ -117,9 +127,27 @@ def contradicts(old: MemoryRecord, new: MemoryRecord) -> bool:
     if old.kind == new.kind == "plan":
         return _is_rescheduled(old, new)
     if old.kind in _LASTING and new.kind in _LASTING and _without_numbers(old) == _without_numbers(new):
-        recounted = _numbers(old) and _numbers(new) and _numbers(old) != _numbers(new) and not _ADDITION.search(new.text)
+        recounted = (
+            _numbers(old) and _numbers(new) and _numbers(old) != _numbers(new) and not _ADDITION.search(new.text)
+        )
         return bool(recounted) or _is_negated(old) != _is_negated(new)
     return False
+
+
+def may_replace(old: MemoryRecord, new: MemoryRecord) -> bool:
+    """Whether an LLM's verdict that `new` makes `old` untrue is plausible enough to act on."""
+    if (
+        not _same_scope(old, new)
+        or old.said_at > new.said_at
+        or old.turn == new.turn
+        or old.kind in BOUNDARIES
+        or old.pinned
+    ):
+        return False
+    shares_words = bool((term_set(old.text) & term_set(new.text)) - _FILLER - term_set("like love hate enjoy"))
+    return shares_words or (
+        old.category is new.category and not {old.kind, new.kind} <= _TASTES | {"health"} and not old.slot
+    )
 
 
 def _ends(old: MemoryRecord, new: MemoryRecord) -> bool:
@@ -140,13 +168,19 @@ def _ends(old: MemoryRecord, new: MemoryRecord) -> bool:
     # Giving up peanuts does not end an allergy to them, nor a diet without them.
     if old.kind in ("health", "diet") and (_CONSUMING.search(new.text) or _is_allergy(old) > _is_allergy(new)):
         return False
-    return named and old.kind in _LASTING | {"like", "preference", "plan"} and not (_is_negated(old) and old.kind != "health")
+    return (
+        named
+        and old.kind in _LASTING | {"like", "preference", "plan"}
+        and not (_is_negated(old) and old.kind != "health")
+    )
 
 
 def _is_rescheduled(old: MemoryRecord, new: MemoryRecord) -> bool:
     if not (old.event_date and new.event_date) or old.event_date < new.said_at.date() - timedelta(1):
         return False
-    before, after = (term_set(_RESCHEDULED.sub("", TIME_WORD.sub("", _wording(plan).lower()))) - _FILLER for plan in (old, new))
+    before, after = (
+        term_set(_RESCHEDULED.sub("", TIME_WORD.sub("", _wording(plan).lower()))) - _FILLER for plan in (old, new)
+    )
     return old.event_date != new.event_date and bool(_RESCHEDULED.search(new.text)) and overlap(before, after) >= 0.3
 
 

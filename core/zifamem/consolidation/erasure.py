@@ -18,12 +18,19 @@ from zifamem.text.segments import Span
 
 
 def withdraw(ledger: Ledger, memories: Sequence[MemoryRecord], turns: Sequence[ConversationTurn] = ()) -> str:
-    """Take these out of all recall, with their repeats, their source turns and the replies. Returns the withdrawal's id."""
+    """Take these out of all recall, with their repeats, their source turns and the replies.
+
+    Returns the withdrawal's id.
+    """
     withdrawal_id = uuid4().hex
-    memories = ledger.memories.with_evidence(_with_repeats(ledger, memories))
+    memories = ledger.memories.with_evidence(find_repeats(ledger, memories))
     for memory in memories:
-        ledger.memories.save(replace(memory, status=MemoryStatus.WITHDRAWN, withdrawal_id=memory.withdrawal_id or withdrawal_id))
-    delete_with_derived(ledger, [memory.number for memory in ledger.memories.citing([memory.number for memory in memories])])
+        ledger.memories.save(
+            replace(memory, status=MemoryStatus.WITHDRAWN, withdrawal_id=memory.withdrawal_id or withdrawal_id)
+        )
+    delete_with_derived(
+        ledger, [memory.number for memory in ledger.memories.citing([memory.number for memory in memories])]
+    )
     sources = [*turns, *ledger.turns.get({item.turn for memory in memories for item in memory.evidence})]
     hidden = {turn.number: turn for turn in [*sources, *_replies(ledger, sources)] if not turn.withdrawal_id}
     if memories:
@@ -45,17 +52,22 @@ def restore(ledger: Ledger, withdrawal_id: str) -> bool:
         settle(ledger, memory, related(ledger, memory))
     for turn in turns:
         # A turn that also said something still withdrawn stays out, under that withdrawal.
-        other = next((memory.withdrawal_id for memory in ledger.memories.citing([turn.number]) if memory.withdrawal_id), None)
+        other = next(
+            (memory.withdrawal_id for memory in ledger.memories.citing([turn.number]) if memory.withdrawal_id), None
+        )
         ledger.turns.save(replace(turn, withdrawal_id=other))
     refresh_summaries(ledger, {turn.conversation for turn in turns})
     return bool(memories or turns)
 
 
 def erase(
-    ledger: Ledger, memories: Sequence[MemoryRecord], whole_turns: Sequence[ConversationTurn], is_common: Callable[[str], bool]
+    ledger: Ledger,
+    memories: Sequence[MemoryRecord],
+    whole_turns: Sequence[ConversationTurn],
+    is_common: Callable[[str], bool],
 ) -> list[ConversationTurn | Message]:
     """Erase the memories, and all of `whole_turns` but the other facts in them. Returns what changed, as it was."""
-    memories = ledger.memories.with_evidence(_with_repeats(ledger, memories))
+    memories = ledger.memories.with_evidence(list(memories))
     remove: dict[int, list[Span]] = {turn.number: [(0, len(turn.text))] for turn in whole_turns}
     for item in (item for memory in memories for item in memory.evidence):
         remove.setdefault(item.turn, []).append((item.start, item.end))
@@ -84,15 +96,25 @@ def erase(
     return [*changed, *messages]
 
 
-def _redact_turn(ledger: Ledger, turn: ConversationTurn, cited: list[Span], redactor: Redactor, *, close_by: bool) -> ConversationTurn:
+def _redact_turn(
+    ledger: Ledger, turn: ConversationTurn, cited: list[Span], redactor: Redactor, *, close_by: bool
+) -> ConversationTurn:
     remove = cited + redactor.spans(turn.text, close_by=close_by)
     metadata, name = redactor.data(turn.metadata, close_by=close_by), turn.name and redactor.text(turn.name)
     if not remove and (metadata, name) == (turn.metadata, turn.name):
         return turn
     others = ledger.memories.with_evidence(ledger.memories.citing([turn.number]))
-    keep = [(memory.number, (item.start, item.end)) for memory in others for item in memory.evidence if item.turn == turn.number]
-    # Words that two facts share go with the forgotten one, unless the whole turn is going and they are all that is left.
-    exact = [span for span in cited if span != (0, len(turn.text)) or not turn.withdrawal_id] + redactor.telling_words(turn.text)
+    keep = [
+        (memory.number, (item.start, item.end))
+        for memory in others
+        for item in memory.evidence
+        if item.turn == turn.number
+    ]
+    # Words that two facts share go with the forgotten one, unless the whole turn is going and they are all that is
+    # left.
+    exact = [span for span in cited if span != (0, len(turn.text)) or not turn.withdrawal_id] + redactor.telling_words(
+        turn.text
+    )
     keep = [(number, piece) for number, span in keep for piece in _without(span, exact)]
     text, moved = cut(turn.text, remove, [span for _, span in keep])
     for memory in others:
@@ -107,7 +129,9 @@ def _redact_turn(ledger: Ledger, turn: ConversationTurn, cited: list[Span], reda
     return after
 
 
-def _redact_transcript(ledger: Ledger, redactor: Redactor, rewritten: dict[int, dict[str, str]], close_by: Collection[int]) -> list[Message]:
+def _redact_transcript(
+    ledger: Ledger, redactor: Redactor, rewritten: dict[int, dict[str, str]], close_by: Collection[int]
+) -> list[Message]:
     """Messages keep their ids and their count. Tool calls and results count as replies to the turn before them."""
     replying: dict[str, bool] = {}
     changed = []
@@ -126,16 +150,25 @@ def _redact_transcript(ledger: Ledger, redactor: Redactor, rewritten: dict[int, 
 def _without(span: Span, holes: Sequence[Span]) -> list[Span]:
     pieces = [span]
     for low, high in holes:
-        pieces = [part for start, end in pieces for part in ((start, min(end, low)), (max(start, high), end)) if part[0] < part[1]]
+        pieces = [
+            part
+            for start, end in pieces
+            for part in ((start, min(end, low)), (max(start, high), end))
+            if part[0] < part[1]
+        ]
     return pieces
 
 
-def _with_repeats(ledger: Ledger, memories: Sequence[MemoryRecord]) -> list[MemoryRecord]:
+def find_repeats(ledger: Ledger, memories: Sequence[MemoryRecord]) -> list[MemoryRecord]:
     """The same fact may stand twice: from before it was replaced and said again, or as "I used to…"."""
     found = {memory.number: memory for memory in memories}
     for memory in memories:
         for other in ledger.memories.related([memory.slot], sorted(key_terms(memory)), 200):
-            ending = (other.kind in ENDINGS) != (memory.kind in ENDINGS) and other.value and key_terms(other) == key_terms(memory)
+            ending = (
+                (other.kind in ENDINGS) != (memory.kind in ENDINGS)
+                and other.value
+                and key_terms(other) == key_terms(memory)
+            )
             if ending or (repeats(memory, other) and repeats(other, memory)):
                 found.setdefault(other.number, other)
     return list(found.values())

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from zifamem.affect.strength import repeated
 from zifamem.consolidation.comparison import FORMER, contradicts, key_terms, repeats, slot_of
+from zifamem.consolidation.summary import refresh_summaries
 from zifamem.records.kinds import BOUNDARIES, ENDINGS
 from zifamem.records.memories import Entity, MemoryRecord, MemoryStatus, Origin
 from zifamem.records.turns import ConversationTurn
@@ -18,7 +19,9 @@ _SLOTS_ENDED_BY = {
 }  # fmt: skip
 
 
-def admit(ledger: Ledger, draft: MemoryRecord, search: SearchData, spans: Sequence[tuple[int, int, int]]) -> MemoryRecord:
+def admit(
+    ledger: Ledger, draft: MemoryRecord, search: SearchData, spans: Sequence[tuple[int, int, int]]
+) -> MemoryRecord:
     """Store the draft, citing (turn, start, end) spans. Returns the memory that now holds it."""
     draft = replace(draft, slot=slot_of(draft))
     others = related(ledger, draft)
@@ -41,7 +44,9 @@ def admit(ledger: Ledger, draft: MemoryRecord, search: SearchData, spans: Sequen
 def related(ledger: Ledger, memory: MemoryRecord) -> list[MemoryRecord]:
     slots = [memory.slot, *_SLOTS_ENDED_BY.get(memory.kind, ())]
     subjects = term_set(" ".join(f"{entity.relation} {entity.name}" for entity in memory.entities))
-    others = ledger.memories.related(slots, sorted(key_terms(memory) | subjects), _CANDIDATES * (1 + 3 * (memory.kind in ENDINGS)))
+    others = ledger.memories.related(
+        slots, sorted(key_terms(memory) | subjects), _CANDIDATES * (1 + 3 * (memory.kind in ENDINGS))
+    )
     # An old fact that arrives late may already have been ended by words that don't name it.
     if memory.kind in ("job", "city"):
         others += ledger.memories.find(kind=f"ex{memory.kind}", limit=2)
@@ -108,6 +113,12 @@ def retract(ledger: Ledger, turns: Sequence[ConversationTurn]) -> None:
                 settle(ledger, memory, related(ledger, memory))
 
 
+def remove_turns(ledger: Ledger, turns: Sequence[ConversationTurn]) -> None:
+    retract(ledger, turns)
+    ledger.turns.delete([turn.number for turn in turns])
+    refresh_summaries(ledger, {turn.conversation for turn in turns})
+
+
 def delete_with_derived(ledger: Ledger, numbers: Sequence[int]) -> None:
     """Delete memories and all that was built on them. Consolidation rebuilds what still has enough support."""
     while numbers:
@@ -133,7 +144,9 @@ def _merged(old: MemoryRecord, draft: MemoryRecord) -> MemoryRecord:
         old = repeated(old, draft.importance, draft.said_at)
     if draft.said_at >= old.said_at:
         old = replace(old, said_at=draft.said_at, turn=draft.turn or old.turn)
-    return replace(old, created_at=min(old.created_at, draft.created_at), confidence=max(old.confidence, draft.confidence))
+    return replace(
+        old, created_at=min(old.created_at, draft.created_at), confidence=max(old.confidence, draft.confidence)
+    )
 
 
 def _linked(entities: tuple[Entity, ...], others: Sequence[MemoryRecord]) -> tuple[Entity, ...]:
@@ -146,8 +159,14 @@ def _linked(entities: tuple[Entity, ...], others: Sequence[MemoryRecord]) -> tup
     }
 
     def complete(entity: Entity) -> Entity:
-        fitting = [full for (relation, name), full in known.items() if (name == entity.name if entity.name else relation == term_set(entity.relation))]
-        unique = len(fitting) == 1 and (entity.name or entity.relation not in ("friend", "colleague", "coworker", "cousin", "neighbour", "neighbor"))
+        fitting = [
+            full
+            for (relation, name), full in known.items()
+            if (name == entity.name if entity.name else relation == term_set(entity.relation))
+        ]
+        unique = len(fitting) == 1 and (
+            entity.name or entity.relation not in ("friend", "colleague", "coworker", "cousin", "neighbour", "neighbor")
+        )
         return fitting[0] if unique and not (entity.name and entity.relation) else entity
 
     return tuple(map(complete, entities))

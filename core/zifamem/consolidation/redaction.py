@@ -35,13 +35,20 @@ class Redactor:
         self._facts = [_Fact(key_terms(memory), term_set(_claim(memory)) | key_terms(memory)) for memory in forgotten]
         self._rare = frozenset(stem for memory in forgotten for stem in _rare_terms(memory, is_common)) - self._kept
         self._terms = frozenset[str]().union(*(fact.keys for fact in self._facts)) | self._rare
-        said = {*quotes, *(item.quote for memory in forgotten for item in memory.evidence), *(memory.text for memory in forgotten)}
+        said = {
+            *quotes,
+            *(item.quote for memory in forgotten for item in memory.evidence),
+            *(memory.text for memory in forgotten),
+        }
         # A word or two ("yes", "Lyon") is no fingerprint. Those are found by their terms, or not at all.
         exact = sorted((quote for quote in said if len(quote.split()) > 2), key=len, reverse=True)
         self._quotes = re.compile("|".join(map(re.escape, exact)) or "(?!)", re.IGNORECASE)
 
     def spans(self, text: str, *, close_by: bool = False) -> list[Span]:
-        """What must go from the text. `close_by` is for the turn that said it and the replies, where any mention counts."""
+        """What must go from the text.
+
+        `close_by` is for the turn that said it and the replies, where any mention counts.
+        """
         spans = [match.span() for match in self._quotes.finditer(text)]
         if self._terms.isdisjoint(terms(text)):
             return spans
@@ -107,7 +114,9 @@ def cut(text: str, remove: Sequence[Span], keep: Sequence[Span] = ()) -> tuple[s
             shifts.append((run.end(), len(gap) - len(removed)))
             done = run.end()
     moved = [sum(change for at, change in shifts if at <= start) for start, _ in keep]
-    return "".join([*pieces, text[done:]]), [(start + by, end + by) for (start, end), by in zip(keep, moved, strict=True)]
+    return "".join([*pieces, text[done:]]), [
+        (start + by, end + by) for (start, end), by in zip(keep, moved, strict=True)
+    ]
 
 
 def wiped(value: Any) -> Any:
@@ -133,5 +142,9 @@ def _rare_terms(memory: MemoryRecord, is_common: Callable[[str], bool]) -> Itera
     for match in TERM.finditer(memory.text):
         word = match[0]
         proper = word[0].isupper() and match.start() > 0 and not TIME_WORD.match(word.lower())
-        if len(word) > 2 and not word.isdigit() and (proper or not is_common(word) or (sensitive and term_set(word) <= keys)):
+        if (
+            len(word) > 2
+            and not word.isdigit()
+            and (proper or not is_common(word) or (sensitive and term_set(word) <= keys))
+        ):
             yield from (stem for stem in terms(fold(word)) if stem in keys or proper)

@@ -53,7 +53,9 @@ def summary_of(
     # Topics and a recap are in the words of the day, which may since have stopped being true.
     reliable = not discreet and len(current) == len(memories)
     topics = digest.get("topics", []) if reliable else []
-    sentences = [conversation.recap] if conversation.recap and reliable else _sentences(digest, topics, facts, bool(memories))
+    sentences = (
+        [conversation.recap] if conversation.recap and reliable else _sentences(digest, topics, facts, bool(memories))
+    )
     return SessionSummary(
         *ids,
         session_id=conversation.session_id,

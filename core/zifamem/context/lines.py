@@ -45,14 +45,19 @@ def recalled_line(found: Recollection, place: int, zone: tzinfo, *, already_seen
 
 def summary_lines(summaries: Sequence[SessionSummary], zone: tzinfo) -> Iterator[Line]:
     for age, summary in reversed(list(enumerate(summaries))):
-        text = summary.summary and f"- {_day(summary.created_at.astimezone(zone).date())}: {inert(shorten(summary.summary, _TURN_CHARS))}"
+        text = (
+            summary.summary
+            and f"- {_day(summary.created_at.astimezone(zone).date())}: {inert(shorten(summary.summary, _TURN_CHARS))}"
+        )
         yield Line(Section.SUMMARIES, text, SUMMARY - 8 * age, summary=summary)
 
 
 def conversation_lines(turns: Sequence[ConversationTurn], at: datetime, zone: tzinfo) -> Iterator[Line]:
     for place, turn in enumerate(turns):
         age = len(turns) - 1 - place
-        when = f" ({_day(turn.created_at.astimezone(zone).date())})" if at - turn.created_at > timedelta(hours=18) else ""
+        when = (
+            f" ({_day(turn.created_at.astimezone(zone).date())})" if at - turn.created_at > timedelta(hours=18) else ""
+        )
         text = f"{_speaker(turn)}{when}: {inert(shorten(turn.text, _TURN_CHARS))}"
         yield Line(Section.CONVERSATION, text, NEWEST_TURN - age if age < 2 else RECALLED - 2 * age, turn=turn)
 

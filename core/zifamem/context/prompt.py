@@ -77,7 +77,9 @@ class MemoryContext:
         kept, opened, left = set(), set(), max_tokens
         closed: set[Section] = set()
         for at, line in sorted(enumerate(self.lines), key=lambda pair: -pair[1].priority):
-            cost = line.text and count_tokens(line.text) + 1 + (line.section not in opened) * (count_tokens(line.section) + 1)
+            cost = line.text and count_tokens(line.text) + 1 + (line.section not in opened) * (
+                count_tokens(line.section) + 1
+            )
             if line.section not in closed and (cost or 0) <= left:
                 kept.add(at)
                 left -= cost or 0

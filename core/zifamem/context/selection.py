@@ -18,7 +18,9 @@ _GROUPS: list[tuple[tuple[str, ...], int | None]] = [
     (("dislike",), 2),
     (("self",), 4),
 ]
-_GROUP_OF = np.array([next((at for at, (kinds, _) in enumerate(_GROUPS) if kind in kinds), len(_GROUPS)) for kind in KINDS])
+_GROUP_OF = np.array(
+    [next((at for at, (kinds, _) in enumerate(_GROUPS) if kind in kinds), len(_GROUPS)) for kind in KINDS]
+)
 _LIMITS = np.array([*(limit or 1 << 30 for _, limit in _GROUPS), 0])
 
 

@@ -76,7 +76,9 @@ class Encoder:
         )
         vector = final[0].sum(axis=0)
         vector /= np.sqrt(vector @ vector)
-        return Encoded(vector, words, first_tokens, np.array([*shapes, 0], np.int64), claim_states[0], emotion_states[0])
+        return Encoded(
+            vector, words, first_tokens, np.array([*shapes, 0], np.int64), claim_states[0], emotion_states[0]
+        )
 
 
 @cache

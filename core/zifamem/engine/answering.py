@@ -51,7 +51,11 @@ def check_query(query: object) -> list[str]:
     """The query's messages as text, oldest first. Each may be a string, a turn, or a dict with text or content."""
     items = query if isinstance(query, Sequence) and not isinstance(query, str) else [query]
     texts = (
-        item.get("text", item.get("content")) if isinstance(item, dict) else item if isinstance(item, str) else getattr(item, "text", None)
+        item.get("text", item.get("content"))
+        if isinstance(item, dict)
+        else item
+        if isinstance(item, str)
+        else getattr(item, "text", None)
         for item in items[-8:]
     )
     return [check_text(text, "query") for text in texts] or [""]
@@ -75,7 +79,10 @@ def asking(runtime: Runtime, ids: Ids, messages: Sequence[str], at: datetime) ->
 
 
 def reranked(runtime: Runtime, query: str, results: list[Recollection], top_k: int) -> list[Recollection]:
-    """The best `top_k`, by the app's re-ranker if it has one. That is given the query and the results, and scores each."""
+    """The best `top_k`, by the app's re-ranker if it has one.
+
+    That is given the query and the results, and scores each.
+    """
     if not (runtime.settings.reranker and results):
         return results[:top_k]
     scores = np.asarray(runtime.settings.reranker(query, results), float)

@@ -44,7 +44,9 @@ class Settings(BaseModel):
     timezone: Annotated[str, AfterValidator(check_zone)] = "UTC"
     idle_minutes: float = Field(30, gt=0, le=525_600)
     forget_requests: Literal["withdraw", "erase"] = "withdraw"
-    blocked_categories: Annotated[frozenset[MemoryCategory], BeforeValidator(lambda value: check_categories(_listed(value)))] = frozenset()
+    blocked_categories: Annotated[
+        frozenset[MemoryCategory], BeforeValidator(lambda value: check_categories(_listed(value)))
+    ] = frozenset()
     mood: Literal["supportive", "congruent", "off"] = "supportive"
     disabled_signals: Annotated[frozenset[str], BeforeValidator(_listed)] = frozenset()
     background: bool = True
@@ -65,7 +67,9 @@ def load_settings(arguments: dict[str, Any]) -> Settings:
     _check_keys(variables, "environment variable", lambda key: _PREFIX + key.upper())
     _check_keys(arguments, "setting", str)
     try:
-        return Settings(**variables | {key: value for key, value in arguments.items() if value is not None})
+        return Settings.model_validate(
+            variables | {key: value for key, value in arguments.items() if value is not None}
+        )
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors())
         raise ConfigError(f"Invalid setting. {'; '.join(problems)}") from None
@@ -86,11 +90,17 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
     for key in ("store", "vectors", "model_dir"):
         if isinstance(value := values.get(key), str) and value not in (BUILTIN, ":memory:", ""):
             scheme, slashes, rest = value.rpartition(":///")
-            if ("://" not in value and key != "vectors") or (scheme in ("sqlite", "chroma", "qdrant") and rest != ":memory:"):
-                values[key] = f"{scheme}{slashes}{file.absolute().parent / Path(rest).expanduser()}" + "/" * rest.endswith("/")
+            if ("://" not in value and key != "vectors") or (
+                scheme in ("sqlite", "chroma", "qdrant") and rest != ":memory:"
+            ):
+                values[key] = (
+                    f"{scheme}{slashes}{file.absolute().parent / Path(rest).expanduser()}" + "/" * rest.endswith("/")
+                )
     return values
 
 
 def _check_keys(values: dict[str, Any], what: str, spell: Callable[[str], str]) -> None:
     if unknown := [key for key in values if key not in Settings.model_fields]:
-        raise ConfigError(f"Unknown {what}: {spell(unknown[0])}. Valid ones: {', '.join(map(spell, Settings.model_fields))}.")
+        raise ConfigError(
+            f"Unknown {what}: {spell(unknown[0])}. Valid ones: {', '.join(map(spell, Settings.model_fields))}."
+        )

@@ -49,14 +49,22 @@ def build_context(runtime: Runtime, ids: Ids, request: ContextRequest) -> Memory
         in_window = {
             found.memory.number
             for found in results
-            if found.memory and not found.past and int(working_set.rows["checksum"][working_set.row_of(found.memory.turn or 0)]) in seen
+            if found.memory
+            and not found.past
+            and int(working_set.rows["checksum"][working_set.row_of(found.memory.turn or 0)]) in seen
         }
         earlier = [] if paused else list(_earlier_conversations(ask, current))
     results = reranked(runtime, messages[-1], results, request.top_k)
     told = {memory.number for memory in standing} | {found.memory.number for found in results if found.memory}
     quoted = {found.turn.number for found in results if found.turn}
     summaries = [
-        summary_of(conversation, ids, memories, may_tell=lambda memory: memory.number not in told and memory.turn not in quoted, discreet=discreet)
+        summary_of(
+            conversation,
+            ids,
+            memories,
+            may_tell=lambda memory: memory.number not in told and memory.turn not in quoted,
+            discreet=discreet,
+        )
         for conversation, memories, discreet in earlier
     ]
     parts = [
@@ -79,7 +87,11 @@ def _with_lead_up(runtime: Runtime, ids: Ids, request: ContextRequest) -> Sequen
     if not earlier and request.session_id:
         with runtime.read(ids) as ledger:
             turns = ledger.turns.find(session_id=request.session_id, limit=4)
-        earlier = [turn.text for turn in turns if turn.eligible and not turn.withdrawal_id and request.at - turn.created_at <= runtime.idle_gap]
+        earlier = [
+            turn.text
+            for turn in turns
+            if turn.eligible and not turn.withdrawal_id and request.at - turn.created_at <= runtime.idle_gap
+        ]
     return [*[text for text in earlier if text != messages[0]][-3:], messages[0]]
 
 
@@ -95,17 +107,23 @@ def _current_conversation(ask: Asking, session_id: str | None) -> tuple[Conversa
     return conversation, [concealed(turn) for turn in ask.working_set.turns(ask.ledger, table["number"][ours].tolist())]
 
 
-def _earlier_conversations(ask: Asking, current: Conversation | None) -> Iterator[tuple[Conversation, list[MemoryRecord], bool]]:
+def _earlier_conversations(
+    ask: Asking, current: Conversation | None
+) -> Iterator[tuple[Conversation, list[MemoryRecord], bool]]:
     """The latest closed ones, each with the memories that may be told of it, and whether it touched a muted topic."""
     working_set = ask.working_set
     closed = ask.ledger.conversations.closed(started_by=ask.at, limit=_SUMMARIES + 1)
     off_limits = set(working_set.rows["conversation"][ask.muted].tolist())
     for conversation in [found for found in closed if not current or found.number != current.number][:_SUMMARIES]:
-        numbers = [number for number in conversation.digest.get("memories", ()) if not ask.muted[working_set.row_of(number)]]
+        numbers = [
+            number for number in conversation.digest.get("memories", ()) if not ask.muted[working_set.row_of(number)]
+        ]
         yield conversation, working_set.memories(ask.ledger, numbers), conversation.number in off_limits
 
 
-def _memory_lines(ask: Asking, standing: Sequence[MemoryRecord], results: Sequence[Recollection], in_window: Collection[int]) -> Iterator[Line]:
+def _memory_lines(
+    ask: Asking, standing: Sequence[MemoryRecord], results: Sequence[Recollection], in_window: Collection[int]
+) -> Iterator[Line]:
     """Nothing is said twice: a recalled memory that the profile shows is only made harder to drop."""
     recalled = {found.memory.number: (place, found) for place, found in enumerate(results) if found.memory}
     yield from lines.standing_lines(standing, recalled)

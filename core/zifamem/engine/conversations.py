@@ -20,7 +20,13 @@ def conversation_for(runtime: Runtime, ledger: Ledger, turn: ConversationTurn, n
         if not found.ended and at <= found.last_at + gap:
             if found.closed:
                 ledger.request(CLOSE, now + gap)
-            return replace(found, started_at=min(found.started_at, at), last_at=max(found.last_at, at), touched_at=now, closed=False)
+            return replace(
+                found,
+                started_at=min(found.started_at, at),
+                last_at=max(found.last_at, at),
+                touched_at=now,
+                closed=False,
+            )
     close_idle(runtime, ledger, at)
     ledger.request(CLOSE, now + gap)
     return ledger.conversations.add(Conversation(turn.session_id, at, at, now))

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 
-from zifamem.consolidation.erasure import erase, withdraw
+from zifamem.consolidation.erasure import erase, find_repeats, withdraw
+from zifamem.consolidation.reconcile import remove_turns
 from zifamem.engine.conversations import CONSOLIDATE
 from zifamem.engine.reading import Finding
 from zifamem.engine.runtime import Ids, Runtime
@@ -39,8 +40,16 @@ def remember_erased(runtime: Runtime, ledger: Ledger, originals: Iterable[Conver
     add_erased_marks(ledger.pair.connection, marks)
 
 
-def erase_records(runtime: Runtime, ledger: Ledger, memories: Sequence[MemoryRecord], turns: Sequence[ConversationTurn] = ()) -> None:
+def erase_records(
+    runtime: Runtime,
+    ledger: Ledger,
+    memories: Sequence[MemoryRecord],
+    turns: Sequence[ConversationTurn] = (),
+    *,
+    with_repeats: bool = True,
+) -> None:
     """Call inside `erasing`."""
+    memories = find_repeats(ledger, memories) if with_repeats else memories
     remember_erased(runtime, ledger, erase(ledger, memories, turns, runtime.encoder.is_common))
     for kind in (SCRUB, EMBED, CONSOLIDATE):
         if kind in runtime.worker.handlers:
@@ -54,6 +63,30 @@ def erase_withdrawal(runtime: Runtime, ledger: Ledger, withdrawal_id: str) -> bo
         for turn in ledger.turns.find(withdrawal_id=withdrawal_id):
             ledger.turns.release(turn)
     return bool(memories or turns)
+
+
+def erase_session(runtime: Runtime, ledger: Ledger, session_id: str) -> bool:
+    turns, messages = ledger.turns.find(session_id=session_id), ledger.messages.find(session_id=session_id)
+    cited = ledger.memories.with_evidence(
+        [
+            *ledger.memories.citing([turn.number for turn in turns]),
+            *ledger.memories.find(source_session_id=session_id, turn=None),
+        ]
+    )
+    if not (turns or messages or cited):
+        return False
+    remember_erased(runtime, ledger, [*turns, *messages])
+    ledger.messages.delete([message.number for message in messages])
+    alone = [memory for memory in cited if all(item.session_id == session_id for item in memory.evidence)]
+    erase_records(runtime, ledger, alone, with_repeats=False)
+    remove_turns(ledger, ledger.turns.find(session_id=session_id))
+    return True
+
+
+def erase_pair(runtime: Runtime, ledger: Ledger) -> None:
+    remember_erased(runtime, ledger, [*ledger.turns.find(), *ledger.messages.find()])
+    ledger.erase_all()
+    ledger.request(SCRUB, runtime.now())
 
 
 @contextmanager
@@ -83,7 +116,9 @@ def honour_request(runtime: Runtime, ledger: Ledger, turn: ConversationTurn, req
     return withdraw(ledger, [memory for memory in memories if memory.kind not in BOUNDARIES], [*turns, turn])
 
 
-def _about_topic(runtime: Runtime, ledger: Ledger, turn: ConversationTurn, request: Finding) -> tuple[list[MemoryRecord], list[ConversationTurn]]:
+def _about_topic(
+    runtime: Runtime, ledger: Ledger, turn: ConversationTurn, request: Finding
+) -> tuple[list[MemoryRecord], list[ConversationTurn]]:
     # The cached set can't be used: it must not see this transaction's changes before they commit.
     working_set = WorkingSet()
     working_set.refresh(ledger)
@@ -98,12 +133,20 @@ def _about_topic(runtime: Runtime, ledger: Ledger, turn: ConversationTurn, reque
     return [memory for memory in found if memory.said_at <= turn.created_at], turns
 
 
+def last_said(ledger: Ledger, turn: ConversationTurn) -> ConversationTurn | None:
+    """What "that" points at: the user's last turn of any substance in this conversation."""
+    for earlier in ledger.turns.before(turn, limit=_LOOK_BACK):
+        if (
+            earlier.speaker is Speaker.USER
+            and earlier.eligible
+            and (terms(earlier.text) or ledger.memories.citing([earlier.number]))
+        ):
+            return None if earlier.withdrawal_id or earlier.conversation != turn.conversation else earlier
+    return None
+
+
 def _just_said(ledger: Ledger, turn: ConversationTurn) -> tuple[list[MemoryRecord], list[ConversationTurn]]:
     if in_same_turn := ledger.memories.citing([turn.number]):
         return in_same_turn, []
-    for earlier in ledger.turns.before(turn, limit=_LOOK_BACK):
-        if earlier.speaker is Speaker.USER and (terms(earlier.text) or ledger.memories.citing([earlier.number])):
-            if earlier.withdrawal_id or earlier.conversation != turn.conversation:
-                break
-            return ledger.memories.citing([earlier.number]), [earlier]
-    return [], [turn]
+    said = last_said(ledger, turn)
+    return (ledger.memories.citing([said.number]), [said]) if said else ([], [turn])

@@ -22,7 +22,12 @@ _FAR_BEHIND = 500
 
 class IndexFollower:
     def __init__(
-        self, index: VectorIndex, database: Database, vectors: Vectors, clock: Callable[[], datetime], report: Callable[[str, Exception], None]
+        self,
+        index: VectorIndex,
+        database: Database,
+        vectors: Vectors,
+        clock: Callable[[], datetime],
+        report: Callable[[str, Exception], None],
     ) -> None:
         self.index = index
         self.index_id = hashlib.sha256(index.location.encode()).hexdigest()[:16]
@@ -48,7 +53,9 @@ class IndexFollower:
         if self._attached_for == self._vectors.space_id:
             return
         # Named for the store, so that several can share a server.
-        if self.index.attach(f"zifamem_{self._database.setting('store_id')}", len(self._vectors.calibration.fingerprint)):
+        if self.index.attach(
+            f"zifamem_{self._database.setting('store_id')}", len(self._vectors.calibration.fingerprint)
+        ):
             with self._database.transaction(write=True) as connection:
                 outbox.reset_cursors(connection, self.index_id)
             self.catch_up()
@@ -77,7 +84,9 @@ class IndexFollower:
             if changes.from_scratch or changes.stale:
                 self.index.delete(pair, None if changes.from_scratch else changes.stale)
             if changes.fresh:
-                keys = [number * KEYS_PER_RECORD + at for number, vectors in changes.fresh for at in range(len(vectors))]
+                keys = [
+                    number * KEYS_PER_RECORD + at for number, vectors in changes.fresh for at in range(len(vectors))
+                ]
                 self.index.upsert(pair, keys, np.concatenate([vectors for _, vectors in changes.fresh]))
         except Exception:
             self._attached_for = None
@@ -112,7 +121,10 @@ class IndexFollower:
         return np.union1d(np.array(hits, np.intp), unsent)
 
     def resolve_doubts(self) -> bool:
-        """Call outside any transaction. Refills pairs that the index has lost, and returns whether it asked for work."""
+        """Call outside any transaction.
+
+        Refills pairs that the index has lost, and returns whether it asked for work.
+        """
         doubts, self._doubts = self._doubts, {}
         for pair, expected in doubts.items():
             try:

@@ -2,28 +2,34 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from zifamem.affect.strength import rehearsed
+from zifamem.affect.strength import importance_of, rehearsed
 from zifamem.consolidation.reconcile import admit, lift_boundary, retract
 from zifamem.consolidation.redaction import GAP, is_blank
 from zifamem.consolidation.summary import refresh_summaries
 from zifamem.engine.conversations import REFINE, conversation_for
-from zifamem.engine.forgetting import erase_withdrawal, honour_request
-from zifamem.engine.reading import Finding, Reading
+from zifamem.engine.forgetting import erase_withdrawal, honour_request, last_said
+from zifamem.engine.reading import Finding, Reading, finding_of
 from zifamem.engine.runtime import Runtime
 from zifamem.engine.vectors import EMBED
 from zifamem.records.emotion import NEUTRAL
-from zifamem.records.kinds import BOUNDARIES
-from zifamem.records.memories import MemoryRecord
+from zifamem.records.kinds import BOUNDARIES, KINDS
+from zifamem.records.memories import Claim, MemoryRecord
 from zifamem.records.turns import Conversation, ConversationTurn, Speaker
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.search_data import UNSEARCHABLE, SearchData
+from zifamem.text.grammar import third_person
+from zifamem.text.secrets import secret_spans
 
 _EMBED_BATCH = 256
+_LONGEST_NOTE = 400
+_LONGEST_UNREFINED = timedelta(hours=6)
 
 
-def store_turn(runtime: Runtime, ledger: Ledger, reading: Reading, previous: ConversationTurn | None) -> ConversationTurn:
+def store_turn(
+    runtime: Runtime, ledger: Ledger, reading: Reading, previous: ConversationTurn | None
+) -> ConversationTurn:
     now = runtime.now()
     conversation = conversation_for(runtime, ledger, reading.turn, now)
     if previous and previous.conversation == conversation.number and reading.turn.speaker is Speaker.AGENT:
@@ -33,11 +39,19 @@ def store_turn(runtime: Runtime, ledger: Ledger, reading: Reading, previous: Con
     marked = reading.turn.metadata.get("story") is True or ledger.conversations.is_story(reading.turn.session_id)
     turn = replace(reading.turn, conversation=conversation.number, story=marked or conversation.in_story)
     turn = ledger.turns.add(turn, checked(runtime, ledger, reading.search))
-    ledger.conversations.save(conversation)
+    # Turning an LLM on later must not send it the whole past.
+    awaits_llm = REFINE in runtime.worker.handlers or conversation.refined_to < conversation.last_turn
+    ledger.conversations.save(
+        replace(conversation, last_turn=turn.number, refined_to=conversation.refined_to if awaits_llm else turn.number)
+    )
     for memory in ledger.memories.with_ids(turn.used):
-        ledger.memories.save(replace(rehearsed(memory, turn.created_at), access_count=memory.access_count + 1, last_accessed=turn.created_at))
-    if REFINE in runtime.worker.handlers and turn.speaker is Speaker.USER:
-        ledger.request(REFINE, now + runtime.idle_gap)
+        ledger.memories.save(
+            replace(
+                rehearsed(memory, turn.created_at), access_count=memory.access_count + 1, last_accessed=turn.created_at
+            )
+        )
+    if REFINE in runtime.worker.handlers and conversation.refined_to == conversation.last_turn:
+        ledger.request(REFINE, now + _LONGEST_UNREFINED)  # sooner, once the conversation closes
     return _learn(runtime, ledger, turn, reading.findings, marked=marked)
 
 
@@ -45,26 +59,31 @@ def rewrite_turn(runtime: Runtime, ledger: Ledger, old: ConversationTurn, readin
     """Put new words in an old turn's place. What was learned from the old ones goes."""
     retract(ledger, [old])
     new = reading.turn
-    turn = replace(old, text=new.text, emotion=new.emotion, metadata=new.metadata, redacted=new.redacted, story=old.story or new.story)
+    turn = replace(
+        old,
+        text=new.text,
+        emotion=new.emotion,
+        metadata=new.metadata,
+        redacted=new.redacted,
+        story=old.story or new.story,
+    )
     ledger.turns.save(turn, checked(runtime, ledger, reading.search))
     turn = _learn(runtime, ledger, turn, reading.findings, marked=turn.story)
     refresh_summaries(ledger, {turn.conversation})
     return turn
 
 
-def remove_turns(ledger: Ledger, turns: Sequence[ConversationTurn]) -> None:
-    retract(ledger, turns)
-    ledger.turns.delete([turn.number for turn in turns])
-    refresh_summaries(ledger, {turn.conversation for turn in turns})
-
-
-def keep(runtime: Runtime, ledger: Ledger, found: Finding, turn: ConversationTurn, *, story: bool) -> MemoryRecord | None:
+def keep(
+    runtime: Runtime, ledger: Ledger, found: Finding, turn: ConversationTurn, *, story: bool
+) -> MemoryRecord | None:
     """Store the memory that a claim makes, citing its turn."""
     if found.memory is None:
         return None
     # A boundary set during role-play is meant for real.
     memory = replace(found.memory, turn=turn.number, story=story and found.claim.kind not in BOUNDARIES)
-    return admit(ledger, memory, checked(runtime, ledger, found.search), [(turn.number, found.claim.start, found.claim.end)])
+    return admit(
+        ledger, memory, checked(runtime, ledger, found.search), [(turn.number, found.claim.start, found.claim.end)]
+    )
 
 
 def checked(runtime: Runtime, ledger: Ledger, search: SearchData) -> SearchData:
@@ -92,7 +111,9 @@ def embed_missing(runtime: Runtime, pair: int) -> datetime | None:
     return runtime.now() if _EMBED_BATCH in (len(turns), len(memories)) else None
 
 
-def _learn(runtime: Runtime, ledger: Ledger, turn: ConversationTurn, findings: Sequence[Finding], *, marked: bool) -> ConversationTurn:
+def _learn(
+    runtime: Runtime, ledger: Ledger, turn: ConversationTurn, findings: Sequence[Finding], *, marked: bool
+) -> ConversationTurn:
     kinds = [found.claim.kind for found in findings]
     # Within a turn, only what lies between the start of a story and its end is part of it.
     story = marked or (turn.story and "play" not in kinds) or ("unplay" in kinds and "play" not in kinds)
@@ -102,6 +123,8 @@ def _learn(runtime: Runtime, ledger: Ledger, turn: ConversationTurn, findings: S
             story = marked or found.claim.kind == "play"
         elif found.claim.kind == "lift":
             lift_boundary(ledger, found.claim.value, turn)
+        elif found.claim.kind == "keep":
+            _keep_last_said(runtime, ledger, turn)
         elif found.claim.kind == "forget":
             withdrawals.append(honour_request(runtime, ledger, ledger.turns.get([turn.number])[0], found))
         else:
@@ -110,6 +133,21 @@ def _learn(runtime: Runtime, ledger: Ledger, turn: ConversationTurn, findings: S
         for withdrawal_id in filter(None, withdrawals):
             erase_withdrawal(runtime, ledger, withdrawal_id)
     return ledger.turns.get([turn.number])[0] if withdrawals else turn
+
+
+def _keep_last_said(runtime: Runtime, ledger: Ledger, request: ConversationTurn) -> None:
+    """For "remember that", with nothing after it."""
+    said = last_said(ledger, request)
+    memories = ledger.memories.citing([said.number]) if said else []
+    for memory in memories:
+        importance = max(memory.importance, importance_of(memory.kind, memory.emotion, requested=True))
+        ledger.memories.save(
+            replace(memory, importance=importance, strength=max(memory.strength, importance), stability=None)
+        )
+    if said and not memories and not said.redacted and len(said.text) <= _LONGEST_NOTE and not secret_spans(said.text):
+        claim = Claim("note", third_person(said.text.strip()), 0, len(said.text), requested=True)
+        if KINDS["note"].category not in runtime.blocked(ledger.pair):
+            keep(runtime, ledger, finding_of(claim, said), said, story=said.story)
 
 
 def _in_story(conversation: Conversation, kinds: Sequence[str]) -> bool:

@@ -11,11 +11,13 @@ from zifamem.engine.calls.privacy import PrivacyCalls
 from zifamem.engine.calls.reading import ReadingCalls
 from zifamem.engine.calls.turns import TurnCalls
 from zifamem.engine.config import Settings, load_settings, read_config
-from zifamem.engine.conversations import CLOSE, close_untouched
+from zifamem.engine.conversations import CLOSE, REFINE, close_untouched
 from zifamem.engine.forgetting import SCRUB, scrub
 from zifamem.engine.learning import embed_missing
+from zifamem.engine.refining import refine
 from zifamem.engine.runtime import Runtime
 from zifamem.engine.vectors import EMBED
+from zifamem.extraction.llm import LLMMemoryExtractor
 from zifamem.extraction.protocol import MemoryExtractor
 from zifamem.storage.index import VectorIndex
 from zifamem.storage.stores import InMemoryStore
@@ -40,6 +42,8 @@ class ZifaMemory(TurnCalls, ReadingCalls, PrivacyCalls, LifecycleCalls):
         # The worker thread holds the runtime but not this object, so one that is dropped unclosed still shuts down.
         self._shut_down = weakref.finalize(self, runtime.close)
         jobs = {EMBED: embed_missing, CLOSE: close_untouched, SCRUB: scrub}
+        if isinstance(runtime.extractor, LLMMemoryExtractor):
+            jobs[REFINE] = refine
         runtime.worker.handlers.update({kind: partial(job, runtime) for kind, job in jobs.items()})
         runtime.start()
 
@@ -59,6 +63,10 @@ class ZifaMemory(TurnCalls, ReadingCalls, PrivacyCalls, LifecycleCalls):
             runtime.index.try_attach(insist=True)
             runtime.index.catch_up()
         return runtime.worker.flush(lambda job: job.kind != CLOSE or job.due_at <= runtime.now(), timeout=timeout)
+
+    def report(self, what: str, error: Exception) -> None:
+        """Log a failure that does not stop the chat, and pass it to `on_error`."""
+        self._runtime.report(what, error)
 
     def close(self) -> None:
         """Stop the background thread and release the store. Pending work is kept for the next open."""

@@ -7,7 +7,9 @@ from zifamem.embedding.encoder import Encoder
 from zifamem.embedding.space import VectorSpace
 from zifamem.engine.config import Settings
 from zifamem.extraction.heuristic import HeuristicMemoryExtractor
+from zifamem.extraction.llm import LLMMemoryExtractor
 from zifamem.extraction.protocol import MemoryExtractor
+from zifamem.extraction.providers import OpenAICompatibleProvider
 from zifamem.records.errors import ConfigError
 from zifamem.storage.index import VectorIndex, open_index
 
@@ -18,7 +20,9 @@ def build_space(settings: Settings, encoder: Encoder) -> VectorSpace:
         if embedder == "local":
             return VectorSpace(LocalEmbedder(encoder), LOCAL_IDENTITY, local=True)
         model = _openai_model(embedder, "embedder")
-        embedder = OpenAIEmbedder(model=model, api_key=_revealed(settings.embedder_api_key), base_url=settings.embedder_base_url)
+        embedder = OpenAIEmbedder(
+            model=model, api_key=_revealed(settings.embedder_api_key), base_url=settings.embedder_base_url
+        )
     return VectorSpace(*adapt(embedder), local=False)
 
 
@@ -26,9 +30,14 @@ def build_extractor(settings: Settings) -> MemoryExtractor:
     extractor = settings.extractor
     if isinstance(extractor, MemoryExtractor):
         return extractor
+    if not isinstance(extractor, str):
+        raise ConfigError("extractor must be 'local', 'openai:MODEL', LLMMemoryExtractor(model) or a MemoryExtractor.")
     if extractor == "local":
         return HeuristicMemoryExtractor()
-    raise ConfigError("extractor must be 'local', or an object with extract(utterance).")
+    model = _openai_model(extractor, "extractor")
+    return LLMMemoryExtractor(
+        OpenAICompatibleProvider(model=model, api_key=_revealed(settings.llm_api_key), base_url=settings.llm_base_url)
+    )
 
 
 def build_index(settings: Settings) -> VectorIndex | None:

@@ -21,7 +21,7 @@ from zifamem.storage.search_data import UNSEARCHABLE, SearchData, searchable_mem
 from zifamem.text.secrets import mask
 
 _CHUNK = 24  # turns whose encodings all still fit the encoder's cache when their vectors are asked for
-_FELT_PASSAGES = 6
+_FELT_PASSAGES = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +53,9 @@ class Reading:
 def read_turns(runtime: Runtime, turns: Sequence[Incoming]) -> list[Reading]:
     def read_chunk(start: int) -> list[Reading]:
         readings = [_read(runtime, incoming) for incoming in turns[start : start + _CHUNK]]
-        items = [item.search for reading in readings for item in (reading, *reading.findings)]
+        items = [
+            item for reading in readings for item in (reading.search, *(found.search for found in reading.findings))
+        ]
         embedded = iter(runtime.vectors.try_embed(items))
         return [
             Reading(reading.turn, next(embedded), [replace(found, search=next(embedded)) for found in reading.findings])
@@ -68,7 +70,9 @@ def read_turns(runtime: Runtime, turns: Sequence[Incoming]) -> list[Reading]:
 
 def finding_of(claim: Claim, turn: ConversationTurn, origin: Origin = Origin.LOCAL) -> Finding:
     if claim.kind in REQUESTS:
-        return Finding(claim, None, SearchData(claim.value, [(0, len(claim.value))], None) if claim.value else UNSEARCHABLE)
+        return Finding(
+            claim, None, SearchData(claim.value, [(0, len(claim.value))], None) if claim.value else UNSEARCHABLE
+        )
     memory = draft_memory(claim, turn, origin)
     return Finding(claim, memory, searchable_memory(memory))
 
@@ -106,7 +110,7 @@ def _read(runtime: Runtime, incoming: Incoming) -> Reading:
     claims = _claims(runtime, incoming, search.text) if search.spans and turn.speaker is not Speaker.OTHER else []
     passages = search.texts or [turn.text[:600]] * bool(turn.text.strip())
     emotion = incoming.emotion or read_emotion(
-        [runtime.encoder.encode(text) for text in passages[:_FELT_PASSAGES]], {claim.kind for claim in claims}
+        passages[:_FELT_PASSAGES], runtime.encoder, {claim.kind for claim in claims}
     )
     turn = replace(turn, emotion=emotion)
     if refused := [claim for claim in claims if claim.kind in KINDS and KINDS[claim.kind].category in incoming.blocked]:
@@ -125,7 +129,9 @@ def _claims(runtime: Runtime, incoming: Incoming, text: str) -> list[Claim]:
     utterance = Utterance(text, turn.speaker, turn.local_time, runtime.encoder, question)
     try:
         claims = list(runtime.extractor.extract(utterance))
-        if not all(claim.kind in KINDS.keys() | REQUESTS and 0 <= claim.start < claim.end <= len(text) for claim in claims):
+        if not all(
+            claim.kind in KINDS.keys() | REQUESTS and 0 <= claim.start < claim.end <= len(text) for claim in claims
+        ):
             raise InvalidInputError("The extractor returned a claim with an unknown kind, or a span outside the turn.")
     except Exception as error:  # the app's extractor can raise anything, and the turn must not be lost
         runtime.report("Extraction", error)

@@ -34,7 +34,7 @@ class NewTurn:
     turn: ConversationTurn  # with no id if the caller gave none, and its time in the zone it was given in
     emotion: EmotionSignal | None = None
     timezone: str | None = None
-    replaces: bool = False  # other words under the same id are an edit, not an error
+    overwrite: bool = False  # other words under the same id are an edit, not an error
 
     @property
     def ids(self) -> Ids:
@@ -56,6 +56,7 @@ def new_turn(
     metadata: dict[str, Any] | None = None,
     emotion: EmotionSignal | None = None,
     timezone: str | None = None,
+    overwrite: bool = False,
     **unknown: Any,
 ) -> NewTurn:
     if unknown:
@@ -74,7 +75,7 @@ def new_turn(
         None if name is None else check_text(name, "name", limit=MAX_ID_CHARS),
         used=tuple(dict.fromkeys(check_strings(used, "used"))),
     )
-    return NewTurn(turn, emotion, None if timezone is None else check_zone(timezone))
+    return NewTurn(turn, emotion, None if timezone is None else check_zone(timezone), bool(overwrite))
 
 
 class Batch:
@@ -133,7 +134,9 @@ class Batch:
             new = self._turns[at]
             turn = _localised(runtime, ledger, new)
             if turn.session_id not in latest:
-                latest[turn.session_id] = self._previous[new.ids, turn.session_id] = ledger.turns.last(session_id=turn.session_id)
+                latest[turn.session_id] = self._previous[new.ids, turn.session_id] = ledger.turns.last(
+                    session_id=turn.session_id
+                )
             old = ledger.turns.last(turn_id=turn.turn_id) if new.turn.turn_id else None
             if marks.get(at) in erased:
                 self._known[at] = old or replace(turn, text=GAP, redacted=True)
@@ -144,7 +147,7 @@ class Batch:
             else:
                 previous = next(iter(ledger.turns.before(old)), None) if old else latest[turn.session_id]
                 turn = replace(turn, created_at=old.created_at, utc_offset=old.utc_offset) if old else turn
-                blocked = {*pair.blocked, *runtime.settings.blocked_categories}
+                blocked = runtime.blocked(pair)
                 self._incoming[at] = Incoming(turn, previous, blocked, new.emotion)
                 if not old:
                     latest[turn.session_id] = turn
@@ -168,9 +171,11 @@ def _localised(runtime: Runtime, ledger: Ledger, new: NewTurn) -> ConversationTu
 def _is_same(old: ConversationTurn, new: NewTurn) -> bool:
     """Whether the turn is already stored. Raises if its id is taken by another."""
     same_place = (old.session_id, old.speaker) == (new.turn.session_id, new.turn.speaker)
-    unchanged = old.text == new.turn.text and (not new.replaces or new.turn.metadata in ({}, old.metadata))
-    if same_place and (unchanged or (old.redacted and not new.replaces)):
+    unchanged = old.text == new.turn.text and (not new.overwrite or new.turn.metadata in ({}, old.metadata))
+    if same_place and (unchanged or (old.redacted and not new.overwrite)):
         return True
-    if same_place and new.replaces:
+    if same_place and new.overwrite:
         return False
-    raise InvalidInputError(f"turn_id {old.turn_id!r} is already used by another turn. To edit that one, call replace_turn.")
+    raise InvalidInputError(
+        f"turn_id {old.turn_id!r} is already used by another turn. To edit that one, call replace_turn."
+    )

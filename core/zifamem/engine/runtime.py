@@ -92,6 +92,10 @@ class Runtime:
             return at.tzinfo
         return ZoneInfo(pair.timezone or self.settings.timezone)
 
+    def blocked(self, pair: Pair) -> set[str]:
+        """The categories that the app or the user does not allow."""
+        return {*pair.blocked, *self.settings.blocked_categories}
+
     def report(self, what: str, error: Exception) -> None:
         """For a failure that the caller is not stopped by."""
         logger.warning("%s failed: %s", what, describe(error))
@@ -129,7 +133,9 @@ class Runtime:
         """One transaction over several pairs, locked in a fixed order so that two writers can't deadlock."""
         self._check_open()
         with self.database.transaction(write=True) as connection, ExitStack() as stack:
-            ledgers = {ids: stack.enter_context(write_ledger(connection, *ids, create=create)) for ids in sorted(set(pairs))}
+            ledgers = {
+                ids: stack.enter_context(write_ledger(connection, *ids, create=create)) for ids in sorted(set(pairs))
+            }
             before = {ids: (ledger.pair.sequence, ledger.pair.epoch) for ids, ledger in ledgers.items()}
             yield ledgers
             for ids, ledger in ledgers.items():

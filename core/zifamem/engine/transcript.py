@@ -4,13 +4,22 @@ import hashlib
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from uuid import uuid4
 
 from zifamem.consolidation.redaction import GAP, wiped
 from zifamem.engine.forgetting import erasing, replay_mark
-from zifamem.engine.recording import Batch, NewTurn, new_turn
+from zifamem.engine.recording import Batch, NewTurn, new_turn, record
 from zifamem.engine.runtime import Ids, Runtime
-from zifamem.records.inputs import MAX_ID_CHARS, MAX_MESSAGE_CHARS, MAX_TEXT_CHARS, check_count, check_id, check_json, check_text
+from zifamem.records.inputs import (
+    MAX_ID_CHARS,
+    MAX_MESSAGE_CHARS,
+    MAX_TEXT_CHARS,
+    check_count,
+    check_id,
+    check_json,
+    check_text,
+)
 from zifamem.records.turns import ConversationTurn, Message, Speaker
 from zifamem.storage.ledger import Ledger, erased_marks
 
@@ -32,7 +41,9 @@ class Transcript:
         """The messages in order; with `limit`, the last so many."""
         state = {} if archived is None else {"archived": archived}
         with self._runtime.read(self._ids) as ledger:
-            return ledger.messages.find(session_id=self._session, limit=None if limit is None else check_count(limit, "limit"), **state)
+            return ledger.messages.find(
+                session_id=self._session, limit=None if limit is None else check_count(limit, "limit"), **state
+            )
 
     def append(self, messages: Sequence[Message], *, used: Sequence[str] = ()) -> None:
         """Add messages and learn from them, atomically. One whose id is already here is a repeat, or else an edit."""
@@ -42,7 +53,10 @@ class Transcript:
         self._write([(message, self._turn_id(message, dropped)) for message in messages], used=used)
 
     def replace(self, messages: Sequence[Message]) -> None:
-        """Make these the whole transcript. Only what was never said before is learned, and no memory is lost by a cut."""
+        """Make these the whole transcript.
+
+        Only what was never said before is learned, and no memory is lost by a cut.
+        """
         messages = [self._checked(message) for message in messages]
         with self._runtime.read(self._ids) as ledger:
             stored = ledger.messages.find(session_id=self._session)
@@ -68,6 +82,24 @@ class Transcript:
                 planned.append((message, edited if at == same and edited else self._turn_id(message, deque())))
         self._write(planned, remove=stored[same:], revive=[message for message in stored[:same] if message.archived])
 
+    def observe(self, messages: Sequence[Message]) -> None:
+        """Learn what is new at the end of a run of messages that the app keeps itself, and store no transcript."""
+        spoken = [message for message in map(self._checked, messages) if message.speaker]
+        if not spoken:
+            return
+        with self._runtime.read(self._ids) as ledger:
+            turn_ids = self._ids_by_content(ledger, spoken)
+            known = len(spoken)
+            while known and not (turn_ids[known - 1] is None or _holds(ledger, turn_ids[known - 1], spoken[known - 1])):
+                known -= 1
+        record(
+            self._runtime,
+            [
+                self._turn(message, str(turn_id), ())
+                for message, turn_id in zip(spoken[known:], turn_ids[known:], strict=True)
+            ],
+        )
+
     def remove(self, messages: Sequence[Message] | None = None) -> None:
         """Take these messages, or all, out of the transcript. Their turns and memories stay."""
         with self._runtime.write(self._ids, create=False) as ledger:
@@ -91,6 +123,29 @@ class Transcript:
             speaker=message.speaker if learned else None,
         )
 
+    def _ids_by_content(self, ledger: Ledger, spoken: Sequence[Message]) -> list[str | None]:
+        """Ids that come out the same whenever a message is seen again. None is for one that was erased."""
+
+        def by_content(before: str, message: Message) -> str:
+            return turn_id_of(
+                self._session,
+                hashlib.sha256(f"{self._runtime.store_id}\0{before}\0{message.text}".encode()).hexdigest()[:24],
+            )
+
+        # What came before the first message is out of sight, so it is looked up by its words.
+        first = ledger.turns.last(session_id=self._session, speaker=spoken[0].speaker, text=spoken[0].text)
+        erased = not first and erased_marks(
+            ledger.pair.connection, [replay_mark(self._runtime, self._ids, spoken[0].text)]
+        )
+        turn_ids = [None if erased else first.turn_id if first else by_content("", spoken[0])]
+        for before, message in pairwise(spoken):
+            answers = before.speaker is Speaker.USER and message.speaker is Speaker.AGENT
+            answered = turn_ids[-1]
+            turn_ids.append(
+                (answered and turn_id_of(answered, "reply")) if answers else by_content(before.text, message)
+            )
+        return turn_ids
+
     def _dropped_turns(self, ledger: Ledger) -> deque[ConversationTurn]:
         """Turns whose messages were cut from the end of the transcript, as an app does before it regenerates."""
         last = ledger.messages.last(session_id=self._session)
@@ -100,16 +155,28 @@ class Transcript:
     def _turn_id(self, message: Message, dropped: deque[ConversationTurn]) -> str | None:
         if message.speaker is None:
             return None
-        if dropped and dropped[0].speaker is message.speaker and (message.speaker is Speaker.AGENT or dropped[0].text == message.text):
+        if (
+            dropped
+            and dropped[0].speaker is message.speaker
+            and (message.speaker is Speaker.AGENT or dropped[0].text == message.text)
+        ):
             return dropped.popleft().turn_id
         dropped.clear()
         return turn_id_of(self._session, message.message_id or uuid4().hex)
 
     def _write(
-        self, planned: Sequence[_Planned], *, used: Sequence[str] = (), remove: Sequence[Message] = (), revive: Sequence[Message] = ()
+        self,
+        planned: Sequence[_Planned],
+        *,
+        used: Sequence[str] = (),
+        remove: Sequence[Message] = (),
+        revive: Sequence[Message] = (),
     ) -> None:
         learned = [(at, message, turn_id) for at, (message, turn_id) in enumerate(planned) if turn_id]
-        batch = Batch(self._runtime, [self._turn(message, turn_id, used if at == len(planned) - 1 else ()) for at, message, turn_id in learned])
+        batch = Batch(
+            self._runtime,
+            [self._turn(message, turn_id, used if at == len(planned) - 1 else ()) for at, message, turn_id in learned],
+        )
         places = {at: place for place, (at, _, _) in enumerate(learned)}
         with erasing(self._runtime, [self._ids], create=True) as ledgers:
             ledger = ledgers[self._ids]
@@ -122,7 +189,7 @@ class Transcript:
 
     def _turn(self, message: Message, turn_id: str, used: Sequence[str]) -> NewTurn:
         user_id, agent_id = self._ids
-        turn = new_turn(
+        return new_turn(
             self._runtime,
             user_id=user_id,
             agent_id=agent_id,
@@ -133,12 +200,16 @@ class Transcript:
             turn_id=turn_id,
             used=used if message.speaker is Speaker.AGENT else (),
             timezone=self._timezone,
+            overwrite=True,
         )
-        return replace(turn, replaces=True)
 
 
 def _put(ledger: Ledger, message: Message, turn: ConversationTurn | None, *, erased: bool) -> None:
-    old = ledger.messages.last(session_id=message.session_id, message_id=message.message_id) if message.message_id else None
+    old = (
+        ledger.messages.last(session_id=message.session_id, message_id=message.message_id)
+        if message.message_id
+        else None
+    )
     if old and old.redacted and (erased or turn is None):
         return
     message = replace(message, turn=turn.number or None if turn else None)
@@ -150,15 +221,28 @@ def _put(ledger: Ledger, message: Message, turn: ConversationTurn | None, *, era
         ledger.messages.save(replace(message, number=old.number, archived=old.archived))
 
 
+def _holds(ledger: Ledger, turn_id: str | None, message: Message) -> bool:
+    turn = ledger.turns.last(turn_id=turn_id)
+    return turn is not None and (turn.redacted or turn.text == message.text)
+
+
 def _is_same(stored: Message, message: Message, erased: bool) -> bool:
     if stored.role != message.role:
         return False
-    return (stored.redacted and erased) or (stored.text == message.text and (bool(stored.text) or stored.payload == message.payload))
+    return (stored.redacted and erased) or (
+        stored.text == message.text and (bool(stored.text) or stored.payload == message.payload)
+    )
 
 
-def _edited_turn(stored: Sequence[Message], messages: Sequence[Message], at: int, turns: Sequence[ConversationTurn]) -> str | None:
+def _edited_turn(
+    stored: Sequence[Message], messages: Sequence[Message], at: int, turns: Sequence[ConversationTurn]
+) -> str | None:
     """The turn that the first differing message rewrites. It is an edit only if what surrounds it is the same chat."""
-    if at >= min(len(stored), len(messages)) or stored[at].speaker is None or stored[at].speaker is not messages[at].speaker:
+    if (
+        at >= min(len(stored), len(messages))
+        or stored[at].speaker is None
+        or stored[at].speaker is not messages[at].speaker
+    ):
         return None
     if any(message.text == stored[at].text for message in messages[at:]):
         return None

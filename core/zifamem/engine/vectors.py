@@ -23,7 +23,13 @@ _Result = TypeVar("_Result")
 
 
 class Vectors:
-    def __init__(self, space: VectorSpace, database: Database, clock: Callable[[], datetime], report: Callable[[str, Exception], None]) -> None:
+    def __init__(
+        self,
+        space: VectorSpace,
+        database: Database,
+        clock: Callable[[], datetime],
+        report: Callable[[str, Exception], None],
+    ) -> None:
         self.space = space
         self.space_id: str | None = None  # None until the embedder has answered once, and been checked
         self.calibration = Calibration(space.name, [])
@@ -68,7 +74,9 @@ class Vectors:
         vectors = self._sized(self.space.documents(texts))
         self._resting_until = 0
         ends = np.cumsum([len(item.spans) for item in items]).tolist()
-        return [replace(item, vectors=vectors[end - len(item.spans) : end]) for item, end in zip(items, ends, strict=True)]
+        return [
+            replace(item, vectors=vectors[end - len(item.spans) : end]) for item, end in zip(items, ends, strict=True)
+        ]
 
     def try_embed(self, items: Sequence[SearchData]) -> list[SearchData]:
         """The items with their vectors, or as they were if the embedder is failing."""

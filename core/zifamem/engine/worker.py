@@ -20,7 +20,19 @@ _BATCH = 50
 
 
 class Worker:
-    def __init__(self, database: Database, clock: Callable[[], datetime], report: Callable[[str, Exception], None], *, background: bool) -> None:
+    _process: int
+    _thread: threading.Thread | None
+    _starting: threading.Lock
+    _woken: threading.Event
+
+    def __init__(
+        self,
+        database: Database,
+        clock: Callable[[], datetime],
+        report: Callable[[str, Exception], None],
+        *,
+        background: bool,
+    ) -> None:
         self.handlers: dict[str, Handler] = {}
         self._database, self._clock, self._report, self._background = database, clock, report, background
         self._stopping = False
@@ -47,7 +59,9 @@ class Worker:
                 pause = _POLL_SECONDS
             self._woken.wait(pause)
 
-    def finish(self, kinds: Collection[str], pairs: Collection[int] | None = None, *, timeout: float | None = None) -> list[PendingWork]:
+    def finish(
+        self, kinds: Collection[str], pairs: Collection[int] | None = None, *, timeout: float | None = None
+    ) -> list[PendingWork]:
         """Run these kinds of work now, due or not, or wait for whoever is. Returns what is left."""
         return self.flush(lambda job: job.kind in kinds and (pairs is None or job.pair in pairs), timeout=timeout)
 
@@ -62,7 +76,9 @@ class Worker:
             if not waiting or (deadline is not None and time.monotonic() >= deadline):
                 return jobs
             outcomes = [self._run(job) for job in waiting]
-            failed.update((job.kind, job.pair) for job, outcome in zip(waiting, outcomes, strict=True) if outcome is False)
+            failed.update(
+                (job.kind, job.pair) for job, outcome in zip(waiting, outcomes, strict=True) if outcome is False
+            )
             if all(outcome is None for outcome in outcomes):
                 time.sleep(0.01)
 
@@ -75,7 +91,7 @@ class Worker:
     def _start_afresh(self) -> None:
         """Threads don't survive a fork, and a lock may have been held across it."""
         self._process = os.getpid()
-        self._thread: threading.Thread | None = None
+        self._thread = None
         self._starting, self._woken = threading.Lock(), threading.Event()
 
     def _run_due(self) -> float:

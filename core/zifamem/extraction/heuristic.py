@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from zifamem.extraction.protocol import Utterance
 from zifamem.extraction.tagger import Tagged, tag
-from zifamem.extraction.values import clean_value, entities_of, when_of
+from zifamem.extraction.values import entities_of, values_of, when_of
 from zifamem.extraction.wording import with_antecedent, word_claim, word_entity, word_when
 from zifamem.records.kinds import AGENT_KINDS, REQUESTS
 from zifamem.records.memories import Claim, Entity
 from zifamem.records.turns import Speaker
 from zifamem.text.grammar import NEGATION
 from zifamem.text.secrets import MASK
-from zifamem.text.segments import Span, passage_spans
+from zifamem.text.segments import passage_spans
 from zifamem.text.terms import term_set, terms
 from zifamem.text.traits import FIRST_PERSON
 
@@ -20,7 +20,6 @@ _MIN_CONFIDENCE = 0.65
 # These kinds overwrite, withdraw or silence something, so a mistake costs more.
 _MIN_CERTAINTY = {"forget": 0.7, "play": 0.7, "lift": 0.7, "name": 0.55, "age": 0.55, "job": 0.5, "city": 0.55}
 _NEED_VALUE = frozenset({"name", "age", "job", "city", "like", "dislike", "lift"})
-_LISTS = frozenset({"like", "dislike", "health", "diet", "avoid", "forget", "lift", "ended"})
 _MAX_PASSAGES = 24
 
 _PASTED = re.compile(r'"[^"]{12,2000}"|“[^“”]{12,2000}”|```.*?(?:```|\Z)|^>.*?$', re.DOTALL | re.MULTILINE)
@@ -29,7 +28,10 @@ _REQUESTED = re.compile(
     re.IGNORECASE,
 )
 _SIDE_JOB = re.compile(r"\b(?:also|on the side|side (?:job|gig)|second job|volunteer)", re.IGNORECASE)
-_LIST_GAP = re.compile(r"\s*(?:,|/|&|\+|\b(?:and|or|nor|n|plus)\b)", re.IGNORECASE)
+_ASKING_TO_KEEP = term_set(
+    "remember keep note make save hang hold onto jot write file away mind future reference store log put pin tuck "
+    "bear memory memorize commit let forget lose later last bit one safe somewhere record add need want detail"
+)
 
 
 class HeuristicMemoryExtractor:
@@ -37,8 +39,6 @@ class HeuristicMemoryExtractor:
 
     def extract(self, utterance: Utterance) -> list[Claim]:
         text, by_agent = utterance.text, utterance.speaker is Speaker.AGENT
-        if by_agent and not FIRST_PERSON.search(text.lower()):
-            return []
         pasted = [match.span() for match in _PASTED.finditer(text) if match.end() - match.start() < len(text.strip())]
         claims: list[Claim] = []
         for tagged in _tagged(utterance):
@@ -53,15 +53,23 @@ class HeuristicMemoryExtractor:
 
 
 def _tagged(utterance: Utterance) -> list[Tagged]:
-    encode, question = utterance.encoder.encode, utterance.question
-    asked = encode(question[slice(*passage_spans(question)[-1])]) if question else None
+    question = utterance.question
+    asked = utterance.encoder.encode(question[slice(*passage_spans(question)[-1])]) if question else None
     passages = passage_spans(utterance.text)
     if len(passages) > _MAX_PASSAGES:  # pasted: the user's own words are at the ends, if anywhere
         passages = [passages[0], passages[-1]]
+    if utterance.speaker is Speaker.AGENT:
+        passages = [span for span in passages if FIRST_PERSON.search(utterance.text[slice(*span)].lower())]
     return [
         found
         for start, end in passages
-        for found in tag(encode(utterance.text[start:end]), asked, by_agent=utterance.speaker is Speaker.AGENT, offset=start)
+        for found in tag(
+            utterance.text[start:end],
+            utterance.encoder,
+            asked,
+            by_agent=utterance.speaker is Speaker.AGENT,
+            offset=start,
+        )
     ]
 
 
@@ -84,7 +92,9 @@ def _claims(tagged: Tagged, utterance: Utterance, antecedent: Entity | None) -> 
             said, entities = with_antecedent(said, antecedent), (antecedent,)
         elif not antecedent.name and len(entities) == 1:
             entities = (Entity(antecedent.relation, entities[0].name),)
-    values = [(span, value) for span in _value_spans(tagged, text) if (value := clean_value(kind, text[slice(*span)]))]
+    if kind == "note" and term_set(said) <= _ASKING_TO_KEEP:
+        return [Claim("keep", said, *tagged.span)]
+    values = values_of(tagged, kind, utterance)
     if (kind in _NEED_VALUE and not values) or not (terms(said) or values or kind in REQUESTS or len(said) > 8):
         return []
     when = when_of(tagged, utterance)
@@ -113,19 +123,9 @@ def _claims(tagged: Tagged, utterance: Utterance, antecedent: Entity | None) -> 
     return claims
 
 
-def _value_spans(tagged: Tagged, text: str) -> list[Span]:
-    """Values are a list only where "and" or a comma parts them. Otherwise the tagger missed a word in between."""
-    spans: list[Span] = []
-    for start, end in tagged.values:
-        gap = text[spans[-1][1] : start] if spans else ""
-        if not spans or (_LIST_GAP.search(gap) and tagged.kind in _LISTS):
-            spans.append((start, end))
-        elif len(gap.split()) <= 2 and not _LIST_GAP.search(gap):
-            spans[-1] = (spans[-1][0], end)
-    return spans
-
-
 def _only_introduces(said: str, entities: tuple[Entity, ...]) -> bool:
     if len(entities) != 1 or not entities[0].relation:
         return False
-    return term_set(said) <= term_set(f"{entities[0].relation} {entities[0].name} called named") and not NEGATION.search(said)
+    return term_set(said) <= term_set(
+        f"{entities[0].relation} {entities[0].name} called named"
+    ) and not NEGATION.search(said)

@@ -14,7 +14,9 @@ from zifamem.records.turns import Speaker
 from zifamem.text.grammar import first_person
 
 
-def read_note(text: str, category: MemoryCategory | None, at: datetime, encoder: Encoder, like: MemoryRecord | None = None) -> Claim:
+def read_note(
+    text: str, category: MemoryCategory | None, at: datetime, encoder: Encoder, like: MemoryRecord | None = None
+) -> Claim:
     """One claim that keeps the app's own wording. `like` is the memory that it corrects, if any."""
     if like and like.value and (value := _swapped_value(like, text)):
         whole = text if text != value else like.text.replace(like.value, value)

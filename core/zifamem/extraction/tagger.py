@@ -4,12 +4,12 @@ import json
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
 
-from zifamem.embedding.encoder import Encoded, Floats, open_session
+from zifamem.embedding.encoder import Encoded, Encoder, Floats, open_session
 from zifamem.text.segments import Span
 
 ROLES = ("none", "value", "relation", "name")
@@ -41,11 +41,14 @@ def tagger_inputs(message: Encoded, question: Encoded | None, by_agent: bool) ->
     return {"states": states, "marks": sources * 3 + shapes}
 
 
-def tag(message: Encoded, question: Encoded | None, *, by_agent: bool, offset: int) -> list[Tagged]:
+def tag(text: str, encoder: Encoder, question: Encoded | None, *, by_agent: bool, offset: int) -> list[Tagged]:
     """The claims in a passage that starts `offset` characters into its turn."""
     session, kinds = _model()
+    message = encoder.encode(text)
     outputs = session.run(None, tagger_inputs(message, question, by_agent))
     kind_odds, begins, role_odds = (output[message.first_tokens] for output in outputs)
+    if "\n" in text:  # the encoder doesn't see line breaks, and a claim never runs across one
+        begins[1:][["\n" in text[before[1] : word[0]] for before, word in pairwise(message.words)]] = 1
     return decode([(start + offset, end + offset) for start, end in message.words], kinds, kind_odds, begins, role_odds)
 
 

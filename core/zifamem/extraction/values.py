@@ -8,12 +8,22 @@ from zifamem.records.memories import Entity
 from zifamem.text.dates import When, find_when
 from zifamem.text.grammar import is_past
 from zifamem.text.numbers import NUMBER, number_of
-from zifamem.text.segments import sentence_spans
-from zifamem.text.terms import terms
+from zifamem.text.segments import Span, sentence_spans
+from zifamem.text.terms import term_set
+from zifamem.text.topics import EVERYTHING, FIELD_NAME
 
 _DATED = frozenset({"event", "milestone", "plan", "promise", "exjob"})
-_SOMETIMES_DATED = frozenset({"ended", "excity", "note", "vulnerable", "person", "pet", "goal", "status", "health", "fact"})
+_SOMETIMES_DATED = frozenset(
+    {"ended", "excity", "note", "vulnerable", "person", "pet", "goal", "status", "health", "fact"}
+)
 _AHEAD = re.compile(r"\b(?:will|going to|gonna|coming|due|starts?|is|are|have(?! been)|has(?! been))\b|['’]ll\b")
+_LISTS = frozenset({"like", "dislike", "health", "diet", "avoid", "forget", "lift", "ended"})
+_LIST_GAP = re.compile(r"\s*(?:,|/|&|\+|\b(?:and|or|nor|n|plus)\b)", re.IGNORECASE)
+_PLACEHOLDERS = term_set("thing stuff one em")
+_IT = re.compile(r"\b(?:it|them|em|those|that)\b", re.IGNORECASE)
+_ASKED_TASTE = re.compile(
+    r"\b(?:you (?:like|enjoy|love|into|tried)|fan of|(?:feel|think) (?:about|of)) ([\w' -]{2,40})\?"
+)
 _ASKED_ABOUT = re.compile(r"\byour (?:new |little |best )?(\w+)(?:['’]s name| called| named)", re.IGNORECASE)
 
 
@@ -25,7 +35,29 @@ def clean_value(kind: str, value: str) -> str:
         return str(number_of(number[0])) if number and 4 < number_of(number[0]) < 115 else ""
     if kind in ("name", "city"):
         return _proper(value) if len(value.split()) <= 5 and any(map(str.isalpha, value)) else ""
-    return value if terms(value) else ""
+    return value if term_set(value) - _PLACEHOLDERS else ""
+
+
+def values_of(tagged: Tagged, kind: str, utterance: Utterance) -> list[tuple[Span, str]]:
+    text = utterance.text
+    spans = _value_spans(tagged, text)
+    if kind == "age":  # the tagger can cut "twenty six" in two
+        numbers = [match.span() for match in re.compile(rf"\b{NUMBER}", re.IGNORECASE).finditer(text, *tagged.span)]
+        spans = [
+            number for number in numbers if any(number[0] < end and start < number[1] for start, end in spans)
+        ] or numbers[:1]
+    values = [(span, value) for span in spans if (value := clean_value(kind, text[slice(*span)]))]
+    if values and not (kind == "forget" and re.search(EVERYTHING, text[slice(*tagged.span)].lower())):
+        return values
+    if kind == "forget" and (field := FIELD_NAME.search(text)):
+        return [(tagged.span, field[0])]
+    # "Do you like opera?" "Can't stand it."
+    asked = (
+        _ASKED_TASTE.search(utterance.question)
+        if kind in ("like", "dislike") and _IT.search(text, *tagged.span)
+        else None
+    )
+    return [(tagged.span, value)] if asked and (value := clean_value(kind, asked[1])) else []
 
 
 def entities_of(tagged: Tagged, text: str, question: str) -> tuple[Entity, ...]:
@@ -64,6 +96,18 @@ def when_of(tagged: Tagged, utterance: Utterance) -> When | None:
     after = re.split(r"[;]|\b(?:but|and|so)\b", text[tagged.span[1] : high])[0].split()[:5]
     when = find_when(" ".join([*before, said, *after]), today, future=future)
     return when if when and (future is None or when.first == today or (when.first > today) == future) else None
+
+
+def _value_spans(tagged: Tagged, text: str) -> list[Span]:
+    """Values are a list only where "and" or a comma parts them. Otherwise the tagger missed a word in between."""
+    spans: list[Span] = []
+    for start, end in tagged.values:
+        gap = text[spans[-1][1] : start] if spans else ""
+        if not spans or (_LIST_GAP.search(gap) and tagged.kind in _LISTS):
+            spans.append((start, end))
+        elif len(gap.split()) <= 2 and not _LIST_GAP.search(gap):
+            spans[-1] = (spans[-1][0], end)
+    return spans
 
 
 def _is_ahead(kind: str, said: str) -> bool | None:

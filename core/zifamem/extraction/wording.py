@@ -12,9 +12,13 @@ from zifamem.text.traits import FIRST_PERSON
 
 # What passes between the two is quoted, since retelling it would have to guess who "you" and "we" are.
 _QUOTED = {
-    "avoid": "User asked", "rule": "User asked", "promise": "User promised", "conflict": "User was upset with the agent",
-    "repair": "User made up with the agent", "ritual": "Shared with the agent",
-}  # fmt: skip
+    "avoid": "User asked",
+    "rule": "User asked",
+    "promise": "User promised",
+    "conflict": "User was upset with the agent",
+    "repair": "User made up with the agent",
+    "ritual": "Shared with the agent",
+}
 _BY_AGENT = {"promise": "The agent promised", "self": "The agent said of itself"}
 _TEMPLATES = {
     "name": "User's name is {}",
@@ -32,7 +36,9 @@ _PLAIN = {
     "job": re.compile(r"^i(?:['’]?m| am|['’]?ve been| have been| work| also| teach| run| own| started)\b"),
     "city": re.compile(r"^(?:i|we)(?:['’]?ve| have)?(?: just| finally| now)? (?:live|moved)\b"),
     "like": re.compile(r"\b(?:lov|lik|enjoy|ador|prefer|favou?rite|fan\b|into\b|obsess|only\b|always\b|best\b)"),
-    "dislike": re.compile(r"\b(?:hat[ei]|dislike|stand\b|avoid|refuse|aversion|n['’]?t (?:like|enjoy)|not\b|scared|afraid)"),
+    "dislike": re.compile(
+        r"\b(?:hat[ei]|dislike|stand\b|avoid|refuse|aversion|n['’]?t (?:like|enjoy)|not\b|scared|afraid)"
+    ),
 }
 _THEM = re.compile(r"^(?:(she|he|they)|her|his|their)\b(?=.)", re.IGNORECASE)
 
@@ -50,7 +56,7 @@ def word_claim(kind: str, said: str, value: str, *, alone: bool, question: str, 
         plain = _PLAIN.get(kind)
         if alone and personal and kind not in ("name", "age") and (not plain or plain.search(said.lower())):
             return third_person(said)
-        if alone and kind not in ("name", "age", "job", "city") and len(term_set(said) - term_set(value)) > 1:
+        if alone and kind not in ("name", "age", "job", "city") and term_set(said) - term_set(value):
             return f'{_TEMPLATES[kind].format(value)} ("{said}")'
         if not (kind == "health" and alone and len(said) > len(value)):
             if kind == "health" and "allerg" in (said + question).lower() and "allerg" not in value.lower():

@@ -29,11 +29,17 @@ def mentions(working_set: WorkingSet, stems: Iterable[str]) -> Mask:
     ids = term_ids(stems)
     counts = np.zeros(len(working_set.rows), np.int16)
     for term in ids:
-        counts[np.concatenate([working_set.postings.rows_with(alias) for alias in (term, *working_set.aliases.get(term, ()))])] += 1
+        counts[
+            np.concatenate(
+                [working_set.postings.rows_with(alias) for alias in (term, *working_set.aliases.get(term, ()))]
+            )
+        ] += 1
     return counts >= max(1, (len(ids) + 1) // 2)
 
 
-def muted_rows(ledger: Ledger, working_set: WorkingSet, calibration: Calibration, message: str, vector: Floats | None) -> Mask:
+def muted_rows(
+    ledger: Ledger, working_set: WorkingSet, calibration: Calibration, message: str, vector: Floats | None
+) -> Mask:
     """The rows on any topic that is off limits, unless this message raises it."""
     table, memories = working_set.rows, working_set.memory_rows
     muted = np.zeros(len(table), bool)
@@ -42,7 +48,9 @@ def muted_rows(ledger: Ledger, working_set: WorkingSet, calibration: Calibration
     if not len(topics):
         return muted
     said = set(term_ids(term_set(message)))
-    for row, boundary in zip(topics.tolist(), working_set.memories(ledger, table["number"][topics].tolist()), strict=True):
+    for row, boundary in zip(
+        topics.tolist(), working_set.memories(ledger, table["number"][topics].tolist()), strict=True
+    ):
         stems = topic_terms(boundary.value or boundary.text)
         named = sum(bool(said & {term, *working_set.aliases.get(term, ())}) for term in term_ids(stems))
         topic = working_set.vectors[row]

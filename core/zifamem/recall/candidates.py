@@ -44,7 +44,9 @@ class Dense:
 
     def everywhere(self) -> Floats:
         if self._cosines is None:
-            self._cosines = np.zeros(len(self._vectors), np.float32) if self.vector is None else self._vectors @ self.vector
+            self._cosines = (
+                np.zeros(len(self._vectors), np.float32) if self.vector is None else self._vectors @ self.vector
+            )
         return self._cosines
 
     def at(self, rows: NDArray[np.integer]) -> Floats:
@@ -85,7 +87,13 @@ def match_keywords(working_set: WorkingSet, query: Query) -> Keywords:
 
 
 def gather(
-    working_set: WorkingSet, query: Query, keywords: Keywords, dense: Dense, allowed: Mask, nearest: Nearest | None, wanted: int
+    working_set: WorkingSet,
+    query: Query,
+    keywords: Keywords,
+    dense: Dense,
+    allowed: Mask,
+    nearest: Nearest | None,
+    wanted: int,
 ) -> Rows:
     """The best dense and keyword hits, their neighbours, the best memories, and the best of the days asked about."""
     table, count = working_set.rows, max(_HITS, 2 * wanted)
@@ -103,7 +111,9 @@ def gather(
     if query.days:
         first, last = query.days
         said, happened = table["at"], table["event_day"]
-        dated = np.flatnonzero(allowed & (((said >= first) & (said < last + 8)) | ((happened >= first) & (happened <= last))))
+        dated = np.flatnonzero(
+            allowed & (((said >= first) & (said < last + 8)) | ((happened >= first) & (happened <= last)))
+        )
         groups.append(_best(dated, dense.at(dated), count))
     seeds = np.concatenate([by_meaning[:_WITH_NEIGHBOURS], by_words[:_WITH_NEIGHBOURS]])
     seeds = np.where(table["kind"][seeds] == TURN, seeds, table["source"][seeds])

@@ -9,9 +9,16 @@ from zifamem.text.terms import term_set
 def about_entity(memories: Sequence[MemoryRecord], entity: str) -> list[MemoryRecord]:
     """A name also finds "my sister", if she is the only sister known. A relation finds all who have it, by name."""
     wanted = term_set(entity)
-    known = {(term_set(item.relation), term_set(item.name)) for memory in memories for item in memory.entities if item.name and item.relation}
+    known = {
+        (term_set(item.relation), term_set(item.name))
+        for memory in memories
+        for item in memory.entities
+        if item.name and item.relation
+    }
     names = {name for relation, name in known if relation == wanted}
-    names |= {relation for relation, name in known if name == wanted and sum(other == relation for other, _ in known) == 1}
+    names |= {
+        relation for relation, name in known if name == wanted and sum(other == relation for other, _ in known) == 1
+    }
     aliases = [stems for stems in (wanted, *names) if stems and stems != {"place"}]
     return [memory for memory in memories if any(stems <= _terms(memory) for stems in aliases)]
 

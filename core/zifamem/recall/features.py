@@ -62,7 +62,10 @@ def describe(
         "neighbours.words_answered": words[2] * asked * (1 - open_ended),
         "neighbours.words_after": words[3] * (1 - open_ended),
         "neighbours.coverage": keywords.coverage(np.bitwise_or.reduce(found)) * (1 - open_ended),
-        **{name: value * (1 - open_ended) for name, value in _session(own["conversation"], closeness, found[0], keywords).items()},
+        **{
+            name: value * (1 - open_ended)
+            for name, value in _session(own["conversation"], closeness, found[0], keywords).items()
+        },
         **_speaker(working_set, query, own),
         **_dates(query, own, memory, has[Trait.TIME]),
         "content.length": np.log1p(np.minimum(own["length"], 30)) * (1 - open_ended),
@@ -83,7 +86,9 @@ def describe(
     return Candidates(rows, best, memories, owners, similarities[:2].max(axis=0), coverage, features)
 
 
-def _memories_of(working_set: WorkingSet, rows: Rows, allowed: Mask, dense: Dense, keywords: Keywords) -> tuple[Rows, Rows, Rows]:
+def _memories_of(
+    working_set: WorkingSet, rows: Rows, allowed: Mask, dense: Dense, keywords: Keywords
+) -> tuple[Rows, Rows, Rows]:
     table, memories = working_set.rows, working_set.memory_rows
     sources = table["source"][memories]
     owners = np.where(allowed[sources], sources, memories)
@@ -113,7 +118,10 @@ def _speaker(working_set: WorkingSet, query: Query, own: Any) -> dict[str, Any]:
     for name in query.names:
         named |= own["name"] == working_set.names[name]
     meant = own["speaker"] == SPEAKERS[query.speaker or "user"]
-    return {"speaker.named": named | (own["kind"] != TURN) * bool(query.names), "speaker.implied": meant * (not query.names)}
+    return {
+        "speaker.named": named | (own["kind"] != TURN) * bool(query.names),
+        "speaker.implied": meant * (not query.names),
+    }
 
 
 def _dates(query: Query, own: Any, memory: Any, tells_time: Mask) -> dict[str, Any]:
@@ -123,9 +131,15 @@ def _dates(query: Query, own: Any, memory: Any, tells_time: Mask) -> dict[str, A
         said = (own["at"] >= first) & (own["at"] < last + 1)
         told_after = (own["at"] >= last + 1) & (own["at"] < last + 8)
         happened = (memory["event_day"] >= first) & (memory["event_day"] <= last)
-    return {"date.matches": said | happened, "date.told_after": told_after & ~happened, "date.when": tells_time * query.asks_when}
+    return {
+        "date.matches": said | happened,
+        "date.told_after": told_after & ~happened,
+        "date.when": tells_time * query.asks_when,
+    }
 
 
 def _strength(memory: Any, today: float) -> Any:
     age = np.maximum(today - memory["strengthened_at"], 0) * ~memory["pinned"]
-    return np.maximum(memory["strength"] * (1 + age / np.maximum(memory["stability"], 1)) ** FADE_EXPONENT, memory["pinned"])
+    return np.maximum(
+        memory["strength"] * (1 + age / np.maximum(memory["stability"], 1)) ** FADE_EXPONENT, memory["pinned"]
+    )

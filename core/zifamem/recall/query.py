@@ -13,7 +13,8 @@ from zifamem.text.terms import term_ids, term_set, terms
 
 _EPOCH = date(1970, 1, 1).toordinal()
 _ADVICE = re.compile(
-    r"\b(?:recommend(?:ations?)?|suggest(?:ions?)?|advi[cs]e|ideas?|tips?|help me|should (?:i|we)|(?:i|we) should|can you"
+    r"\b(?:recommend(?:ations?)?|suggest(?:ions?)?|advi[cs]e|ideas?|tips?|help me|should (?:i|we)|(?:i"
+    r"|we) should|can you"
     r"|could you|would you|(?:can|could|do) i\b|looking (?:for|to)|the best|a good|any good|some good|give me|show me"
     r"|i (?:need|want)|i['’]?d like|thinking (?:of|about)|planning)\b"
 )
@@ -23,7 +24,9 @@ _RECOLLECTION = re.compile(
 )
 _QUESTION = re.compile(r"[?？]\W*$|^\W*(?:what|which|where|when|who|why|how|tell me)\b")
 _WHEN = re.compile(r"\b(?:when|how long|what (?:date|day|month|year|time)|which (?:day|week|month|year))\b")
-_FOLLOW_UP = re.compile(r"^\W*(?:and|but|so|what about|how about|why|also)\b|\b(?:he|she|it|they|him|her|them|his|that|there|those)\b")
+_FOLLOW_UP = re.compile(
+    r"^\W*(?:and|but|so|what about|how about|why|also)\b|\b(?:he|she|it|they|him|her|them|his|that|there|those)\b"
+)
 _ABOUT_PAST = re.compile(r"\b(?:used to|use to|before|previous\w*|former\w*|old|did|was|were|ever|have)\b")
 _ABOUT_AGENT = re.compile(r"\b(?:did you|have you|you (?:said|told|mentioned|suggested|recommended|promised)|your)\b")
 _ABOUT_USER = re.compile(r"\b(?:i|my|me)\b")
@@ -85,7 +88,9 @@ def read_query(texts: Sequence[tuple[str, float]], at: datetime, speakers: Colle
         intent=intent,
         names=names,
         speaker="agent" if _ABOUT_AGENT.search(lowered) else "user" if _ABOUT_USER.search(lowered) else None,
-        days=(when.first.toordinal() - _EPOCH, when.last.toordinal() - _EPOCH) if when and intent is Intent.FACT else None,
+        days=(when.first.toordinal() - _EPOCH, when.last.toordinal() - _EPOCH)
+        if when and intent is Intent.FACT
+        else None,
         asks_when=_WHEN.search(lowered) is not None,
         asks_past=_ABOUT_PAST.search(lowered) is not None,
         asks_story=_ABOUT_STORY.search(lowered) is not None,

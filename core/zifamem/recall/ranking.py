@@ -37,8 +37,11 @@ def rank(candidates: Candidates, disabled: Collection[str]) -> Ranking:
     signals, matrix = _weights_by_signal(tuple(candidates.features), frozenset(disabled))
     contributions = matrix @ np.array([*candidates.features.values(), np.ones(len(candidates.rows))], np.float32)
     scores = 1 / (1 + np.exp(-contributions.sum(axis=0)))
-    relevant = (candidates.similarity >= _SIMILAR) | (candidates.coverage >= _COVERED)
-    return Ranking(scores, relevant, signals, contributions)
+    return Ranking(scores, relevant(candidates), signals, contributions)
+
+
+def relevant(candidates: Candidates) -> Mask:
+    return (candidates.similarity >= _SIMILAR) | (candidates.coverage >= _COVERED)
 
 
 @cache

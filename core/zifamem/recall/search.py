@@ -42,7 +42,9 @@ class Scope:
     disabled: Collection[str] = ()
 
 
-def search(ledger: Ledger, working_set: WorkingSet, query: Query, dense: Dense, nearest: Nearest | None, scope: Scope) -> list[Recollection]:
+def search(
+    ledger: Ledger, working_set: WorkingSet, query: Query, dense: Dense, nearest: Nearest | None, scope: Scope
+) -> list[Recollection]:
     keywords = match_keywords(working_set, query)
     candidates = find_candidates(working_set, query, keywords, dense, nearest, scope)
     if candidates is None:
@@ -76,7 +78,15 @@ def find_candidates(
     if scope.until:
         allowed &= table["at"] <= days(scope.until)
     filtered = scope.categories is not None or scope.since or scope.until
-    rows = gather(working_set, query, keywords, dense, allowed, None if filtered else nearest, scope.top_k + min(len(scope.seen), 20))
+    rows = gather(
+        working_set,
+        query,
+        keywords,
+        dense,
+        allowed,
+        None if filtered else nearest,
+        scope.top_k + min(len(scope.seen), 20),
+    )
     return describe(working_set, query, keywords, dense, rows, allowed, days(scope.at)) if len(rows) else None
 
 
@@ -98,7 +108,9 @@ def _choices(
         ours = np.flatnonzero(candidates.owners == row).tolist() if candidates.best_memories[at] else []
         must_be_memory = table["kind"][row] != TURN or table["past"][row] or int(table["checksum"][row]) in scope.seen
         if ours:
-            holds_words = keywords.found[row] and not keywords.found[row] & ~np.bitwise_or.reduce(keywords.found[memories[ours]])
+            holds_words = keywords.found[row] and not keywords.found[row] & ~np.bitwise_or.reduce(
+                keywords.found[memories[ours]]
+            )
             if must_be_memory or holds_words or memory_match[ours[0]] >= own_match[at] - _MEMORY_HANDICAP:
                 shown = 0
                 for place in ours:
@@ -131,7 +143,9 @@ def _varied(working_set: WorkingSet, choices: Iterator[tuple[int, int]], scope: 
     yield from copies
 
 
-def _results(ledger: Ledger, working_set: WorkingSet, picks: list[tuple[int, int]], ranking: Ranking, at: datetime) -> Iterator[Recollection]:
+def _results(
+    ledger: Ledger, working_set: WorkingSet, picks: list[tuple[int, int]], ranking: Ranking, at: datetime
+) -> Iterator[Recollection]:
     places, rows = (list(column) for column in zip(*picks, strict=True))
     table = working_set.rows[rows]
     numbers, is_turn = table["number"], table["kind"] == TURN
@@ -139,19 +153,28 @@ def _results(ledger: Ledger, working_set: WorkingSet, picks: list[tuple[int, int
     records.update((turn.number, turn) for turn in working_set.turns(ledger, numbers[is_turn].tolist()))
     records.update((memory.number, memory) for memory in working_set.memories(ledger, numbers[~is_turn].tolist()))
     details = table[["number", "start", "end", "past"]].tolist()
-    scored = zip(details, ranking.scores[places].tolist(), ranking.contributions[:, places].T.astype(float).round(3).tolist(), strict=True)
+    scored = zip(
+        details,
+        ranking.scores[places].tolist(),
+        ranking.contributions[:, places].T.astype(float).round(3).tolist(),
+        strict=True,
+    )
     for (number, start, end, past), score, parts in scored:
         record, signals = records[number], dict(zip(ranking.signals, parts, strict=True))
         marks = STORY_MARK * record.story
         if isinstance(record, MemoryRecord):
             turn_ids = list(dict.fromkeys(item.turn_id for item in reversed(record.evidence)))
             text = marks + PAST_MARK * past + record.text
-            yield Recollection(text, score, signals, turn_ids, record.said_at, faded(record, at), None, past, record.story)
+            yield Recollection(
+                text, score, signals, turn_ids, record.said_at, faded(record, at), None, past, record.story
+            )
         else:
             turn = concealed(record)
             excerpt = turn.text if end - start >= len(record.text) else _excerpt(record.text, start, end)
             text = marks + PARTLY_PAST_MARK * past + excerpt
-            yield Recollection(text, score, signals, [record.turn_id], record.created_at, None, turn, past, record.story)
+            yield Recollection(
+                text, score, signals, [record.turn_id], record.created_at, None, turn, past, record.story
+            )
 
 
 def concealed(turn: ConversationTurn) -> ConversationTurn:

@@ -10,35 +10,35 @@ from zifamem.recall.boundaries import mentions, topic_terms
 from zifamem.records.kinds import KIND_CODES
 from zifamem.storage.working_set import TURN, WorkingSet
 from zifamem.text.terms import term_set
+from zifamem.text.topics import EVERYTHING, FIELDS
 
 _SAME_TOPIC, _LIKELY = 0.5, 0.3
 _ASKING = term_set("told tell said say mentioned mention shared know stored info information details part bit earlier")
-_FIELDS = {
-    r"\b(?:where (?:i|we) (?:live|stay)|(?:my|our) (?:city|town|location|address|home ?town))": ("city", "excity"),
-    r"\bmy (?:real |full |first |last )?name\b": ("name",),
-    r"\bmy age\b|\bhow old i": ("age",),
-    r"\bwhere i work|\bwhat i do\b|\bmy (?:job|work|occupation|employer|career|profession)\b": ("job", "exjob"),
-    r"\b(?:health|medical)\b": ("health",),
-    r"\bmy diet\b": ("diet",),
-    r"\bmy pets?\b": ("pet",),
-}
-_EVERYTHING = re.compile(r"(?:everything|all)(?: \w+){0,3} (?:about|on) me$", re.IGNORECASE)
 
 
-def records_about(working_set: WorkingSet, topic: str, vector: Floats | None, calibration: Calibration) -> tuple[set[int], set[int]]:
+def records_about(
+    working_set: WorkingSet, topic: str, vector: Floats | None, calibration: Calibration
+) -> tuple[set[int], set[int]]:
     """The numbers of the memories, and of the turns, on the topic."""
     table = working_set.rows
     stems = topic_terms(topic) - _ASKING
     similarity = np.zeros(len(table), np.float32)
     if vector is not None and working_set.vectors.shape[1] == len(vector):
         similarity = calibration.similarity(working_set.vectors @ vector) * table["embedded"]
-    kinds = [KIND_CODES[kind] for pattern, kinds in _FIELDS.items() if re.search(pattern, topic.lower()) for kind in kinds]
+    kinds = [
+        KIND_CODES[kind] for pattern, kinds in FIELDS.items() if re.search(pattern, topic.lower()) for kind in kinds
+    ]
     found = np.isin(table["kind"], kinds) & table["present"]
-    if _EVERYTHING.search(topic):
+    if re.search(EVERYTHING, topic.lower()):
         found = table["present"].copy()
     elif not found.any():
         named = mentions(working_set, stems) & table["present"]
         # A name or an exact word settles it. Meaning is the fallback, for "my medication" and the like.
-        found = named if named.any() else table["present"] & (similarity >= min(_SAME_TOPIC, max(_LIKELY, similarity[table["present"]].max(initial=0) - 0.05)))
+        found = (
+            named
+            if named.any()
+            else table["present"]
+            & (similarity >= min(_SAME_TOPIC, max(_LIKELY, similarity[table["present"]].max(initial=0) - 0.05)))
+        )
     is_turn = table["kind"] == TURN
     return set(table["number"][found & ~is_turn].tolist()), set(table["number"][found & is_turn].tolist())

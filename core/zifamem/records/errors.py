@@ -1,4 +1,4 @@
-"""Errors. A caller's mistake is a `ValueError`; a failure of something we rely on is a `RuntimeError`."""
+"""Errors. A caller's mistake is a `ValueError`. Failures avoid `RuntimeError`, which LlamaIndex takes for its own."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,15 +16,15 @@ class ConfigError(InvalidInputError):
     """A setting is unknown, malformed, or does not fit the store."""
 
 
-class StoreError(ZifaMemError, RuntimeError):
+class StoreError(ZifaMemError):
     """The record could not be read or written. The failed call changed nothing."""
 
 
-class ModelUnavailableError(ZifaMemError, RuntimeError):
+class ModelUnavailableError(ZifaMemError):
     """The local model is neither on disk nor downloadable."""
 
 
-class EmbeddingError(ZifaMemError, RuntimeError):
+class EmbeddingError(ZifaMemError):
     """The embedder failed or returned unusable vectors."""
 
 

@@ -14,6 +14,8 @@ from zifamem.records.memories import MemoryCategory
 from zifamem.records.turns import Speaker
 
 Id = str | int | UUID
+# The default of `user_id`, so that leaving it out gives the same clear ValueError as an empty one.
+MISSING: Any = None
 
 MAX_ID_CHARS = 256
 MAX_TEXT_CHARS = 1_000_000

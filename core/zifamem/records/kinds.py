@@ -58,4 +58,4 @@ ENDINGS = frozenset({"exjob", "excity", "ended"})
 BOUNDARIES = frozenset({"rule", "avoid"})
 AGENT_KINDS = frozenset({"promise", "self"})
 # Claims that ask for something to be done, and are not memories themselves.
-REQUESTS = frozenset({"forget", "lift", "play", "unplay"})
+REQUESTS = frozenset({"forget", "keep", "lift", "play", "unplay"})

@@ -65,7 +65,8 @@ class Conversation:
     closed: bool = False
     ended: bool = False  # closed by the app, so no later turn joins it
     in_story: bool = False
-    refined_to: int = 0  # the last turn that the LLM has read
+    last_turn: int = 0
+    refined_to: int = 0  # the last turn that the LLM has read, or that arrived with no LLM set
     digest: dict[str, Any] = field(default_factory=dict, repr=False)  # what its summary is rendered from
     recap: str = field(default="", repr=False)  # the LLM's or an import's wording of it
     note: str = field(default="", repr=False)

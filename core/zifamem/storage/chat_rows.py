@@ -33,6 +33,10 @@ class ConversationRows(Rows[Conversation]):
     def closed(self, *, started_by: datetime, limit: int) -> list[Conversation]:
         return self._latest("closed", True, started_by, limit)
 
+    def next_unrefined(self) -> Conversation | None:
+        statement = self._select.where(_conversations.last_turn > _conversations.refined_to)
+        return next(iter(self._fetch(statement.order_by(_conversations.number).limit(1))), None)
+
     def is_story(self, session_id: str) -> bool:
         return self._pair.run(self._is_story, session=session_id).first() is not None
 

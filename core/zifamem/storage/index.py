@@ -64,7 +64,9 @@ def open_index(url: str, *, api_key: str | None, timeout: float) -> VectorIndex 
     elif rest.startswith("/") and rest[1:]:
         address = IndexAddress(folder=Path(unquote(rest[1:])).expanduser().resolve())
     else:
-        raise ConfigError(f"Write {scheme}:///relative/folder, {scheme}:////absolute/folder or {scheme}+http://host:port.")
+        raise ConfigError(
+            f"Write {scheme}:///relative/folder, {scheme}:////absolute/folder or {scheme}+http://host:port."
+        )
     index: VectorIndex = adapters[scheme].load().open(address)
     return index
 

@@ -31,7 +31,9 @@ class Postings:
     def rows_with(self, term: int) -> NDArray[np.int32]:
         """In ascending order, with a row once for each time it holds the term."""
         key = np.uint32(term)
-        tail = self._tail_rows[self._tail_terms == key]
+        tail: NDArray[np.int32] = self._tail_rows[self._tail_terms == key]
         if not len(self._terms):
             return tail
-        return np.concatenate([self._rows[self._terms.searchsorted(key) : self._terms.searchsorted(key, "right")], tail])
+        return np.concatenate(
+            [self._rows[self._terms.searchsorted(key) : self._terms.searchsorted(key, "right")], tail]
+        )

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, select, update
+from sqlalchemy import Connection, bindparam, delete, false, func, literal, select, update
 
 from zifamem.storage import schema, work
 from zifamem.storage.chat_rows import ConversationRows, MessageRows
@@ -17,7 +17,11 @@ _pairs, _users = schema.pairs.c, schema.users.c
 _SPACE = select(schema.settings.c.value).filter_by(name="space_id").scalar_subquery()
 _FIND = (
     select(_pairs.id, _pairs.sequence, _pairs.epoch, _pairs.consolidated_to, _SPACE)
-    .add_columns(_users.timezone, _users.paused, _users.blocked)
+    .add_columns(
+        _users.timezone,
+        func.coalesce(_users.paused, false()),
+        func.coalesce(_users.blocked, literal([], _users.blocked.type)),
+    )
     .outerjoin(schema.users, _users.user_id == _pairs.user_id)
     .where(_pairs.user_id == bindparam("user"), _pairs.agent_id == bindparam("agent"))
 )
@@ -75,7 +79,7 @@ def write_ledger(connection: Connection, user_id: str, agent_id: str, *, create:
 def _ledger(connection: Connection, user_id: str, agent_id: str, row: Any) -> Ledger:
     if row is None:
         return Ledger(Pair(connection, user_id, agent_id, **read_user(connection, user_id)))
-    return Ledger(Pair(connection, user_id, agent_id, *row[:6], bool(row.paused), row.blocked or ()))
+    return Ledger(Pair(connection, user_id, agent_id, *row))
 
 
 def read_user(connection: Connection, user_id: str) -> dict[str, Any]:
@@ -84,7 +88,9 @@ def read_user(connection: Connection, user_id: str) -> dict[str, Any]:
 
 
 def update_user(connection: Connection, user_id: str, **changes: Any) -> None:
-    statement = upsert(connection.dialect.name, schema.users).values({"user_id": user_id, "paused": False, "blocked": [], **changes})
+    statement = upsert(connection.dialect.name, schema.users).values(
+        {"user_id": user_id, "paused": False, "blocked": [], **changes}
+    )
     connection.execute(statement.on_conflict_do_update(index_elements=["user_id"], set_=changes))
 
 
@@ -108,7 +114,9 @@ def add_erased_marks(connection: Connection, marks: Iterable[int]) -> None:
 
 def erased_marks(connection: Connection, marks: Iterable[int]) -> set[int]:
     column = schema.erased.c.mark
-    return {mark for batch in batches(set(marks)) for mark in connection.scalars(select(column).where(column.in_(batch)))}
+    return {
+        mark for batch in batches(set(marks)) for mark in connection.scalars(select(column).where(column.in_(batch)))
+    }
 
 
 def drop_vectors(connection: Connection) -> list[int]:

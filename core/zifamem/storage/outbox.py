@@ -58,5 +58,7 @@ def changes(connection: Connection, index_id: str, pair: int) -> Changes:
     upto = latest if len(rows) < _BATCH else rows[-1].search_changed
     removed = select(_removals.number).where(_removals.pair == pair, _removals.changed.between(since + 1, upto))
     stale = [*connection.scalars(removed), *(row.number for row in rows if row.number < row.search_changed)]
-    fresh = [(row.number, unpack_vectors(row.vectors, len(row.passages) // PASSAGE.itemsize)) for row in rows if row.vectors]
+    fresh = [
+        (row.number, unpack_vectors(row.vectors, len(row.passages) // PASSAGE.itemsize)) for row in rows if row.vectors
+    ]
     return Changes(since == 0, stale if since else [], fresh, upto, upto == latest)

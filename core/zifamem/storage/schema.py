@@ -16,7 +16,9 @@ metadata = MetaData()
 _EMOTION = Json(lambda fields: EmotionSignal(**fields))
 
 
-def _table(name: str, keys: dict[str, Any], required: dict[str, Any], optional: dict[str, Any], **options: Any) -> Table:
+def _table(
+    name: str, keys: dict[str, Any], required: dict[str, Any], optional: dict[str, Any], **options: Any
+) -> Table:
     # The prefix lets the record share a database with the app's own tables.
     return Table(
         f"zifa_{name}",
@@ -64,6 +66,7 @@ conversations = _table(
         "closed": Boolean,
         "ended": Boolean,
         "in_story": Boolean,
+        "last_turn": BigInteger,
         "refined_to": BigInteger,
         "digest": Json(),
         "recap": Text,

@@ -17,7 +17,15 @@ from zifamem.text.traits import traits_of
 
 # Feeling (in hundredths) and a checksum of the whole text are here so that a working set loads no JSON and no text.
 PASSAGE = np.dtype(
-    [("start", "<i4"), ("end", "<i4"), ("length", "<i4"), ("traits", "<i2"), ("valence", "i1"), ("arousal", "i1"), ("checksum", "<u4")]
+    [
+        ("start", "<i4"),
+        ("end", "<i4"),
+        ("length", "<i4"),
+        ("traits", "<i2"),
+        ("valence", "i1"),
+        ("arousal", "i1"),
+        ("checksum", "<u4"),
+    ]
 )
 TERM = np.dtype("<u4")
 

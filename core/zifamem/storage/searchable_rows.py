@@ -51,7 +51,13 @@ class SearchableRows(Rows[Record]):
         rows = self._pair.run(statement.where(owned(self.table), columns.vectors.is_(None)).limit(limit)).all()
         records = {record.number: record for record in self.get([row.number for row in rows])}
         return [
-            (number, replace(self._searchable(records[number]), spans=np.frombuffer(passages, PASSAGE)[["start", "end"]].tolist()), version)
+            (
+                number,
+                replace(
+                    self._searchable(records[number]), spans=np.frombuffer(passages, PASSAGE)[["start", "end"]].tolist()
+                ),
+                version,
+            )
             for number, passages, version in rows
         ]
 
@@ -186,7 +192,11 @@ class MemoryRows(SearchableRows[MemoryRecord]):
         entities = " ".join(f"{entity.relation} {entity.name}" for entity in record.entities)
         stems = list(dict.fromkeys(terms(f"{record.value} {entities} {record.text}")))[:_MAX_CUES]
         cues = set(term_ids([*stems, f"slot {record.slot}"] if record.slot else stems))
-        put(self._pair.connection, schema.cues, *({"pair": self._pair.id, "cue": cue, "memory": record.number} for cue in cues))
+        put(
+            self._pair.connection,
+            schema.cues,
+            *({"pair": self._pair.id, "cue": cue, "memory": record.number} for cue in cues),
+        )
 
     def _clear(self, table: Any, memories: Collection[int]) -> None:
         for batch in batches(memories):

@@ -42,7 +42,11 @@ def _request_statement(dialect: str) -> Any:
 
 
 def pending(
-    connection: Connection, kinds: Collection[str] | None = None, *, due_by: datetime | None = None, limit: int | None = None
+    connection: Connection,
+    kinds: Collection[str] | None = None,
+    *,
+    due_by: datetime | None = None,
+    limit: int | None = None,
 ) -> list[PendingWork]:
     statement = select(schema.work).order_by(_work.due_at).limit(limit)
     if kinds is not None:
@@ -53,7 +57,8 @@ def pending(
 
 
 def next_due(connection: Connection, kinds: Collection[str]) -> datetime | None:
-    return connection.scalar(select(func.min(_work.due_at)).where(_work.kind.in_(kinds)))
+    due_at: datetime | None = connection.scalar(select(func.min(_work.due_at)).where(_work.kind.in_(kinds)))
+    return due_at
 
 
 def lease(connection: Connection, job: PendingWork) -> PendingWork | None:

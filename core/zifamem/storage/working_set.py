@@ -65,12 +65,19 @@ _MEMORY_CHANGES = _changes(
     entities=type_coerce(_memories.entities, Text),
     past=_memories.valid_until.is_not(None),
     resolved=_memories.resolved_by.is_not(None),
-    **{name: _memories[name] for name in ("kind", "turn", "importance", "strength", "stability", "pinned", "event_date")},
+    **{
+        name: _memories[name]
+        for name in ("kind", "turn", "importance", "strength", "stability", "pinned", "event_date")
+    },
 )
-_REMOVALS = select(schema.removals.c.number).where(owned(schema.removals), schema.removals.c.changed > bindparam("since"))
+_REMOVALS = select(schema.removals.c.number).where(
+    owned(schema.removals), schema.removals.c.changed > bindparam("since")
+)
 _OUTDATED_TURNS = (
     select(schema.provenance.c.source)
-    .join(schema.memories, (_memories.pair == schema.provenance.c.pair) & (_memories.number == schema.provenance.c.memory))
+    .join(
+        schema.memories, (_memories.pair == schema.provenance.c.pair) & (_memories.number == schema.provenance.c.memory)
+    )
     .where(owned(schema.memories), _memories.replaced_by.is_not(None) | (_memories.valid_until > _memories.said_at))
 )
 
@@ -99,7 +106,13 @@ class WorkingSet:
 
     @property
     def nbytes(self) -> int:
-        return self._table.nbytes + self._vectors.nbytes + 8 * len(self.postings) + 100 * len(self.rows) + 2000 * len(self._records)
+        return (
+            self._table.nbytes
+            + self._vectors.nbytes
+            + 8 * len(self.postings)
+            + 100 * len(self.rows)
+            + 2000 * len(self._records)
+        )
 
     def refresh(self, ledger: Ledger) -> None:
         pair = ledger.pair

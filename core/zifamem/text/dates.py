@@ -14,16 +14,19 @@ MONTHS = "january february march april may june july august september october no
 WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 
 _MONTH = rf"(?P<month>{'|'.join(MONTHS)}|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\b\.?"
-_WEEKDAY = rf"(?P<weekday>{'|'.join(WEEKDAYS)}|tues?|weds|thur?s?|fri|(?:(?<=on )|(?<=next )|(?<=this )|(?<=last ))(?:mon|wed|sat|sun))\b"
-_ORDINALS = (
-    "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth fourteenth "
-    "fifteenth sixteenth seventeenth eighteenth nineteenth twentieth"
-).split()
+_WORD_TOO = r"(?:(?<=on )|(?<=next )|(?<=this )|(?<=last ))(?:mon|wed|sat|sun)"
+_WEEKDAY = rf"(?P<weekday>{'|'.join(WEEKDAYS)}|tues?|weds|thur?s?|fri|{_WORD_TOO})\b"
+_ORDINALS = [
+    "first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth", "eleventh",
+    "twelfth", "thirteenth", "fourteenth", "fifteenth", "sixteenth", "seventeenth", "eighteenth", "nineteenth",
+    "twentieth",
+]  # fmt: skip
 _ORDINALS += [f"twenty {word}" for word in _ORDINALS[:9]] + ["thirtieth", "thirty first"]
 _SPELLED = "|".join(word.replace(" ", "[ -]") for word in reversed(_ORDINALS))
 _DAY = rf"(?P<day>\d{{1,2}}(?:st|nd|rd|th)?|{_SPELLED})\b"
 _YEAR = r"(?:,? ?(?P<year>(?:19|20)\d\d)\b)?"
-_AMOUNT = rf"(?P<amount>{NUMBER}|an?|(?:a )?couple(?: of)?|(?:a )?few) (?P<unit>day|night|sleep|week|wk|fortnight|month|year|yr)s?"
+_UNITS = "day|night|sleep|week|wk|fortnight|month|year|yr"
+_AMOUNT = rf"(?P<amount>{NUMBER}|an?|(?:a )?couple(?: of)?|(?:a )?few) (?P<unit>{_UNITS})s?"
 _SIDE = r"(?P<side>this past|this coming|last|next|this|coming|past)"
 _LONG_UNITS = ("month", "year", "yr")
 _HOLIDAYS = {
@@ -194,7 +197,7 @@ _RULES: list[tuple[re.Pattern[str], Callable[[_Match, date, bool | None], _Days]
         (rf"the (?=\d+[a-z]|[a-z]+th\b|twenty|thirty|(?<=on the )){_DAY}{_NO_NOUN}(?P<side>)", _day_of_month),
         (rf"{_AMOUNT} (?:ago |from |on )?{_ANCHOR}", _offset),
         (rf"{_AMOUNT} (?:ago|back|from now|away|to go|until|till|til|since)", _offset),
-        (rf"in (?:about |like |exactly |just |only )?{_AMOUNT}", _offset),
+        (rf"(?<!time )(?<!first )(?<!visit )in (?:about |like |exactly |just |only )?{_AMOUNT}", _offset),
         (rf"{_WEEKDAY} (?:of )?{_SIDE} week", _weekday),
         (rf"{_SIDE} week,? (?:on )?{_WEEKDAY}", _weekday),
         (f"(?:{'|'.join(_NEAR_DAYS)})", _near_day),
@@ -210,7 +213,7 @@ _RULES: list[tuple[re.Pattern[str], Callable[[_Match, date, bool | None], _Days]
     ]
 ]
 TIME_WORD = re.compile(
-    r"\b(?:\d+(?:st|nd|rd|th)|\d{4}|\d+/\d+|(?:day|night|sleep|week|wk|fortnight|month|year|yr)s?|weekend|ago|recently"
+    rf"\b(?:\d{{1,2}}(?:st|nd|rd|th)|\d{{4}}|\d\d?/\d\d?|(?:{_UNITS})s?|weekend|ago|recently"
     rf"|morning|afternoon|evening|christmas|halloween|eve|on the (?:{_SPELLED})|the \w+th|{'|'.join(_NEAR_DAYS)}"
     rf"|{_WEEKDAY}|{_MONTH})\b"
 )

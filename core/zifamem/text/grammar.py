@@ -17,10 +17,12 @@ _UNCHANGED = IRREGULAR_PAST | frozenset(
 _THIRD = {
     "am": "is", "have": "has", "havent": "hasn't", "do": "does", "dont": "doesn't", "go": "goes", "are": "is",
 }  # fmt: skip
+_FIRST_OF = {"is": "am", "has": "have", "does": "do", "goes": "go"}
 _CONTRACTED = {"m": "am", "ve": "have", "ll": "will", "d": "would"}
 _ADVERBS = (
     r"(?:(?!(?:apply|rely|fly|reply|supply)\b)\w+ly|also|just|always|never|still|often|sometimes|only|even|now|kinda"
-    r"|kind of|sort of|much|quite|rather|very|so|too|once|almost|already|mostly|seldom|lowkey|\w+ing|straight up|no longer)"
+    r"|kind of|sort of|much|quite|rather|very|so|too|once|almost|already|mostly|seldom|lowkey|\w+ing"
+    r"|straight up|no longer)"
 )
 _SUBJECT = re.compile(
     rf"\b(?:i['’]?(?P<short>m|ve)\b|i['’](?P<modal>ll|d)\b|^i(?P<bare>ll|d)\b|i\b(?![-.]\w))"
@@ -28,6 +30,7 @@ _SUBJECT = re.compile(
     re.IGNORECASE,
 )
 _PRONOUN = re.compile(r"\b(?:my|our|me|myself|mine|us|we['’]?ve|we['’]re|we['’]ll|we)\b", re.IGNORECASE)
+_ENGLISH = re.compile(r"\b(?:[Uu]ser|[Tt]he|and|I|[Mm]y|with|their|they|that|have|this|you)\b")
 _LATER = {"my": "their", "our": "their", "me": "them", "us": "them", "myself": "themselves", "mine": "theirs"}
 _FIRST = {"my": "user's", "our": "user's", "me": "the user", "mine": "the user's"}
 
@@ -60,11 +63,21 @@ def third_person(text: str) -> str:
 def first_person(text: str) -> str:
     """A note such as "User likes figs" or "Allergic to figs", as the user might have said it."""
     text = re.sub(r"^(?:the )?user(?:['’]s)? (?=name|age|job)|^(?:the )?user['’]s ", "my ", text, flags=re.IGNORECASE)
-    match = re.match(r"(?:(?:the )?user )?(is|has|does|(?:(?:dis)?like|love|hate|enjoy|prefer|live|work|take)s)\b", text, re.IGNORECASE)
+    match = re.match(
+        r"(?:(?:the )?user )?(is|has|does|(?:(?:dis)?like|love|hate|enjoy|prefer|live|work|take)s"
+        r"|(?<=user )\w+[^\Ws]s(?<!was)(?<!always))\b",
+        text,
+        re.IGNORECASE,
+    )
     if not match:
         return re.sub(r"^(?:the )?user\b", "I", text, flags=re.IGNORECASE)
     verb = match[1].lower()
-    return f"I { {'is': 'am', 'has': 'have', 'does': 'do'}.get(verb, verb[:-1]) }{text[match.end() :]}"
+    base = re.sub("(?<=[cs]h)es$|(?<=ss)es$|s$", "", re.sub("ies$", "y", verb))
+    return f"I {_FIRST_OF.get(verb, base)}{text[match.end() :]}"
+
+
+def is_english(text: str) -> bool:
+    return _ENGLISH.search(text) is not None
 
 
 def capitalised(text: str) -> str:

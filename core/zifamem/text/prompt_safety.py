@@ -2,7 +2,8 @@
 
 import re
 
-# Brackets would let it forge a heading, close a tag or act in a template. Control and invisible characters could hide it.
+# Brackets would let it forge a heading, close a tag or act in a template. Control and invisible characters could hide
+# it.
 _REPLACEMENTS = {
     **str.maketrans("[]［］{}<>＜＞", "()()()‹›‹›"),
     **dict.fromkeys([*range(0x9), *range(0xE, 0x1C), *range(0x7F, 0x85), *range(0x86, 0xA0), 0x200B, 0x2060, 0xFEFF]),

@@ -10,7 +10,7 @@ _CARD = re.compile(r"(?<![\d.])\d(?:[ -]?\d){12,18}(?!\d)")
 _BY_SHAPE = re.compile(
     r"\b(?:[sprk]k[-_][\w-]{12,}|gh[pousr]_\w{16,}|github_pat_\w{16,}|glpat-[\w-]{12,}|xox[a-z]-[\w-]{10,}"
     r"|hf_\w{16,}|A[KS]IA[A-Z0-9]{12,}|AIza[\w-]{20,}|eyJ[\w-]{8,}(?:\.[\w-]+){0,2}|\d{3}-\d\d-\d{4}\b"
-    r"|[A-Z]{2}\d\d(?: ?[A-Z\d]{4}){3,7}(?: ?\d{1,3})?\b)"
+    r"|[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]\b|[A-Z]{2}\d\d(?: ?[A-Z\d]{4}){3,7}(?: ?\d{1,3})?\b)"
     r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[A-Za-z0-9+/=\s]*"
     r"|(?<=:)(?<!mailto:)[^\s:/@]{3,64}(?=@[\w-]+[.:/])"
 )
@@ -24,10 +24,14 @@ _LABEL = re.compile(
     r"|(?:card|account|routing|passport|insurance) (?:number|no|num)|(?:credit |debit )?card(?= is|:))(?![a-z])",
     re.IGNORECASE,
 )
-_LINK = re.compile(r"(?:['’]s\b|\b(?:is|was|to|its|it['’]s|es|ist|est|é)\b|[:=])[\s:]*(?:(?:now|just|still|literally) )?")
+_LINK = re.compile(
+    r"(?:['’]s\b|\b(?:is|was|to|its|it['’]s|es|ist|est|é)\b|[:=])[\s:]*(?:(?:now|just|still|literally) )?"
+)
 _ODD_WORD = re.compile(r"\d(?:[ -]?\d){2,}\b|(?<!\S)(?=\S{0,64}(?:\d|[a-z][A-Z]|\w[_@#$%*!&]\w))\S{4,128}")
 _QUOTED = re.compile(r"""["“'‘`][^"”'’`\n]{2,100}["”'’`]""")
-_PLAIN = re.compile(r"[^\s,;]+(?: [a-z]+){0,5}?(?=\s*(?:$|[,.;!?\n(]| (?:and|but|so|btw|lol|if|in|for|pls|please)\b))|\S+")
+_PLAIN = re.compile(
+    r"[^\s,;]+(?: [a-z]+){0,5}?(?=\s*(?:$|[,.;!?\n(]| (?:and|but|so|btw|lol|if|in|for|pls|please)\b))|\S+"
+)
 _DESCRIBES = re.compile(
     r"(?:too|so|not|really|very|a|an|the|my|in|on|at|be|get|log|wrong|weak|strong|long|short|safe|secure|expired|saved"
     r"|stored|incorrect|invalid|required|easy|hard|bad|terrible|being|always|never|something|what|reset|changed)\b",
@@ -73,7 +77,9 @@ def _labelled(text: str, label: re.Match[str]) -> list[Span]:
         return [quoted.span()]
     # An ambiguous label ("pass", "secret") counts only when the value follows it, or its "is", directly.
     odd = _ODD_WORD.search(text, link.end() if link and link.start() <= start + 1 else start, end)
-    if odd and (label["word"] or odd.start() <= start + 2 or (link and 0 <= odd.start() - link.end() <= 1)):
+    if odd and (
+        label["word"] or " " in label[0] or odd.start() <= start + 2 or (link and 0 <= odd.start() - link.end() <= 1)
+    ):
         return [(odd.start(), odd.start() + len(odd[0].rstrip(",.;")))]
     if link and label["word"] and not _DESCRIBES.match(text, link.end()):
         plain = _PLAIN.match(text, link.end(), end)

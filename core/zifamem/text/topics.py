@@ -12,6 +12,18 @@ _EMPTY = frozenset(
     rest end best worst whole little good great new old last next first right wrong today way people like got get gets
     keeps makes made went said says called came left looks feels seems wants told well back later""".split()  # noqa: SIM905
 )
+# Ways to name a part of the profile without saying what is in it, and the kinds of memory that each covers.
+FIELDS = {
+    r"\b(?:where (?:i|we) (?:live|stay)|(?:my|our) (?:city|town|location|address|home ?town))": ("city", "excity"),
+    r"\bmy (?:real |full |first |last )?name\b|^name$": ("name",),
+    r"\bmy age\b|\bhow old i|^age$": ("age",),
+    r"\bwhere i work|\bwhat i do\b|(?:\bmy |^)(?:job|work|occupation|employer|career|profession)\b": ("job", "exjob"),
+    r"\bmy (?:health|medical)\b|^(?:health|medical)": ("health",),
+    r"\bmy diet\b": ("diet",),
+    r"\bmy pets?\b": ("pet",),
+}
+EVERYTHING = r"\b(?:everything|all)(?: [\w']+){0,4} (?:about|on) me\b|^everything$"
+FIELD_NAME = re.compile("|".join([EVERYTHING, *FIELDS]), re.IGNORECASE)
 
 
 def topic_words(text: str) -> list[str]:
@@ -19,10 +31,12 @@ def topic_words(text: str) -> list[str]:
     for match in _PHRASE.finditer(text.lower()):
         noun = ""
         for word in match[1].split():
-            if word in STOP_WORDS or (noun and (word in _EMPTY or word.endswith(("ed", "ly", "ing")) or TIME_WORD.match(word))):
+            if word in STOP_WORDS or (
+                noun and (word in _EMPTY or word.endswith(("ed", "ly", "ing")) or TIME_WORD.match(word))
+            ):
                 break
             if word not in _EMPTY and not TIME_WORD.match(word):
                 noun = f"{noun} {word}".strip()
-        if 2 < len(noun) and noun.count(" ") < 2:
+        if len(noun) > 2 and noun.count(" ") < 2:
             found.append(noun)
     return list(dict.fromkeys(found))

@@ -7,7 +7,8 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from zifamem.engine.runtime import Runtime
 
 _Arguments = ParamSpec("_Arguments")
-_Owner, _Result = TypeVar("_Owner"), TypeVar("_Result")
+_Owner = TypeVar("_Owner")
+_Result = TypeVar("_Result")
 
 
 class Calls:

@@ -5,12 +5,12 @@ from dataclasses import replace
 from zifamem.consolidation.summary import summary_of
 from zifamem.engine.calls.base import Calls, in_thread
 from zifamem.engine.conversations import close
-from zifamem.records.inputs import Id, check_id, check_pair
+from zifamem.records.inputs import MISSING, Id, check_id, check_pair
 from zifamem.records.turns import SessionSummary
 
 
 class LifecycleCalls(Calls):
-    def end_session(self, *, user_id: Id, agent_id: Id = "default", session_id: Id) -> SessionSummary:
+    def end_session(self, *, user_id: Id = MISSING, agent_id: Id = "default", session_id: Id) -> SessionSummary:
         """Close the session's conversation and summarise it. Twice is the same as once."""
         ids, session = check_pair(user_id, agent_id), check_id(session_id, "session_id")
         with self._runtime.write(ids, create=False) as ledger:

@@ -14,10 +14,12 @@ from zifamem.engine.learning import checked
 from zifamem.engine.reading import draft_memory
 from zifamem.engine.runtime import Ids
 from zifamem.extraction.notes import read_note
+from zifamem.extraction.support import find_quote, is_supported
 from zifamem.records.emotion import EmotionSignal
 from zifamem.records.errors import InvalidInputError
 from zifamem.records.inputs import (
     MAX_MEMORY_CHARS,
+    MISSING,
     Id,
     check_category,
     check_id,
@@ -28,16 +30,18 @@ from zifamem.records.inputs import (
 )
 from zifamem.records.memories import MemoryCategory, MemoryRecord, MemoryStatus, Origin
 from zifamem.records.turns import ConversationTurn, Speaker
-from zifamem.storage.ledger import pair_of_memory
+from zifamem.storage.ledger import Ledger, pair_of_memory
 from zifamem.storage.search_data import SearchData, searchable_memory
-from zifamem.text.secrets import secret_spans
+from zifamem.text.secrets import mask, secret_spans
+
+_QUOTABLE_TURNS = 200
 
 
 class MemoryCalls(Calls):
     def remember(
         self,
         *,
-        user_id: Id,
+        user_id: Id = MISSING,
         agent_id: Id = "default",
         text: str,
         category: MemoryCategory | str | None = None,
@@ -47,20 +51,30 @@ class MemoryCalls(Calls):
         pinned: bool = False,
         metadata: dict[str, Any] | None = None,
         at: datetime | None = None,
+        quote: str | None = None,
     ) -> MemoryRecord:
-        """Store a memory on the app's authority, in the app's words. Category "persona" is the agent's own."""
+        """Store a memory on the app's authority, in the app's words. Category "persona" is the agent's own.
+
+        Pass `quote` when a model wrote `text`: it must then be something that the user said, and support `text`.
+        """
         ids, importance = check_pair(user_id, agent_id), check_share(importance, "importance")
         session = None if source_session_id is None else check_id(source_session_id, "source_session_id")
         memory, search = self._draft(ids, text, None if category is None else check_category(category), at, emotion)
         memory = replace(
-            memory, importance=importance, strength=importance, source_session_id=session, pinned=bool(pinned), metadata=check_json(metadata)
+            memory,
+            importance=importance,
+            strength=importance,
+            source_session_id=session,
+            pinned=bool(pinned),
+            metadata=check_json(metadata),
         )
         with self._runtime.write(ids) as ledger:
             if ledger.pair.paused:
                 raise InvalidInputError("Memory is paused for this user. Call resume first.")
-            if memory.category in {*ledger.pair.blocked, *self._runtime.settings.blocked_categories}:
+            if memory.category in self._runtime.blocked(ledger.pair):
                 raise InvalidInputError(f"The category {memory.category} is not allowed for this user.")
-            memory = admit(ledger, memory, checked(self._runtime, ledger, search), ())
+            memory, spans = _grounded(ledger, memory, quote)
+            memory = admit(ledger, memory, checked(self._runtime, ledger, search), spans)
             return ledger.memories.with_evidence([memory])[0]
 
     def get_memory(self, memory_id: Id, *, user_id: Id | None = None) -> MemoryRecord | None:
@@ -83,9 +97,13 @@ class MemoryCalls(Calls):
 
     def pin(self, memory_id: Id, *, pinned: bool = True, user_id: Id | None = None) -> bool:
         """A pinned memory never fades, and is in every context."""
-        return self._change(memory_id, user_id, lambda memory: replace(nudged(memory, 0, self._runtime.now()), pinned=bool(pinned)))
+        return self._change(
+            memory_id, user_id, lambda memory: replace(nudged(memory, 0, self._runtime.now()), pinned=bool(pinned))
+        )
 
-    def correct(self, memory_id: Id, *, text: str, user_id: Id | None = None) -> MemoryRecord | None:
+    def correct(
+        self, memory_id: Id, *, text: str, user_id: Id | None = None, quote: str | None = None
+    ) -> MemoryRecord | None:
         """Put a wrong memory right. Returns the new memory; the old one, and its turns, show only as past."""
         old = self.get_memory(memory_id, user_id=user_id)
         if old is None:
@@ -96,20 +114,35 @@ class MemoryCalls(Calls):
             for latest in ledger.memories.with_ids([old.memory_id]):
                 if latest.status is not MemoryStatus.CURRENT:
                     raise InvalidInputError(f"Only a current memory can be corrected, and this one is {latest.status}.")
-                kept = {name: getattr(latest, name) for name in ("importance", "pinned", "metadata", "story", "owner", "source_session_id")}
+                kept = {
+                    name: getattr(latest, name)
+                    for name in ("importance", "pinned", "metadata", "story", "owner", "source_session_id")
+                }
                 draft = replace(draft, **kept, strength=latest.strength, said_at=max(draft.said_at, latest.said_at))
-                memory = ledger.memories.add(replace(draft, slot=slot_of(draft)), checked(self._runtime, ledger, search))
+                draft, spans = _grounded(ledger, draft, quote, known=latest.text)
+                memory = ledger.memories.add(
+                    replace(draft, slot=slot_of(draft)), checked(self._runtime, ledger, search)
+                )
+                ledger.memories.cite(memory.number, spans)
                 supersede(ledger, latest, memory)
                 delete_with_derived(ledger, [derived.number for derived in ledger.memories.citing([latest.number])])
-                return settle(ledger, memory, related(ledger, memory))
+                return ledger.memories.with_evidence([settle(ledger, memory, related(ledger, memory))])[0]
         return None
 
     def _draft(
-        self, ids: Ids, text: str, category: MemoryCategory | None, at: datetime | None, emotion: EmotionSignal | None, like: MemoryRecord | None = None
+        self,
+        ids: Ids,
+        text: str,
+        category: MemoryCategory | None,
+        at: datetime | None,
+        emotion: EmotionSignal | None,
+        like: MemoryRecord | None = None,
     ) -> tuple[MemoryRecord, SearchData]:
         runtime, text = self._runtime, check_text(text, limit=MAX_MEMORY_CHARS, blank=False).strip()
         if secret_spans(text):
-            raise InvalidInputError("text seems to hold a password, card number or key, and those are never remembered.")
+            raise InvalidInputError(
+                "text seems to hold a password, card number or key, and those are never remembered."
+            )
         if emotion is not None and not isinstance(emotion, EmotionSignal):
             raise InvalidInputError("emotion must be an EmotionSignal.")
         at = runtime.time(at)
@@ -117,9 +150,11 @@ class MemoryCalls(Calls):
             local = at.astimezone(runtime.zone(ledger.pair, at))
         claim = read_note(text, category, local, runtime.encoder, like)
         speaker = Speaker.AGENT if claim.kind == "self" else Speaker.USER
-        emotion = emotion or read_emotion([runtime.encoder.encode(claim.text)])
+        emotion = emotion or read_emotion([claim.text], runtime.encoder)
         memory = draft_memory(claim, ConversationTurn(*ids, "", speaker, text, at, emotion=emotion), Origin.APP)
-        return replace(memory, stability=stability_of(claim.kind, emotion)), runtime.vectors.try_embed([searchable_memory(memory)])[0]
+        return replace(memory, stability=stability_of(claim.kind, emotion)), runtime.vectors.try_embed(
+            [searchable_memory(memory)]
+        )[0]
 
     def _owner(self, memory_id: Id, user_id: Id | None) -> Ids | None:
         user = None if user_id is None else check_id(user_id, "user_id")
@@ -141,3 +176,32 @@ class MemoryCalls(Calls):
     aweaken = in_thread(weaken)
     apin = in_thread(pin)
     acorrect = in_thread(correct)
+
+
+def _grounded(
+    ledger: Ledger, draft: MemoryRecord, quote: str | None, known: str = ""
+) -> tuple[MemoryRecord, list[tuple[int, int, int]]]:
+    """The draft, tied to the latest of the user's turns that holds the quote, and the span to cite."""
+    if quote is None:
+        return draft, []
+    quote = check_text(quote, "quote", limit=MAX_MEMORY_CHARS)
+    for turn in reversed(ledger.turns.find(limit=_QUOTABLE_TURNS)):
+        if (
+            turn.speaker is Speaker.USER
+            and turn.eligible
+            and not turn.withdrawal_id
+            and (span := find_quote(mask(turn.text), quote))
+        ):
+            if not is_supported(draft.text, turn.text, span, known):
+                raise InvalidInputError(
+                    "The quote does not support that fact. Keep to what the user stated, in their words."
+                )
+            said_at = draft.said_at if known else turn.created_at
+            source = {
+                "turn": turn.number,
+                "story": turn.story,
+                "source_session_id": turn.session_id,
+                "said_at": said_at,
+            }
+            return replace(draft, origin=Origin.LLM, **source), [(turn.number, *span)]  # type: ignore[arg-type]
+    raise InvalidInputError("The quote is not in any of the user's recent messages. Copy their exact words.")

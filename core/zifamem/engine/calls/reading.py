@@ -12,6 +12,7 @@ from zifamem.engine.calls.base import Calls, in_thread
 from zifamem.engine.contexts import ContextRequest, build_context
 from zifamem.recall.entities import about_entity
 from zifamem.records.inputs import (
+    MISSING,
     Id,
     check_categories,
     check_count,
@@ -32,7 +33,7 @@ class ReadingCalls(Calls):
     def recall(
         self,
         *,
-        user_id: Id,
+        user_id: Id = MISSING,
         agent_id: Id = "default",
         query: str | Sequence[Any],
         top_k: int = 10,
@@ -58,7 +59,7 @@ class ReadingCalls(Calls):
     def get_context(
         self,
         *,
-        user_id: Id,
+        user_id: Id = MISSING,
         agent_id: Id = "default",
         query: str | Sequence[Any] = "",
         session_id: Id | None = None,
@@ -91,7 +92,7 @@ class ReadingCalls(Calls):
     def list_memories(
         self,
         *,
-        user_id: Id,
+        user_id: Id = MISSING,
         agent_id: Id = "default",
         category: Categories | None = None,
         since: datetime | None = None,
@@ -125,11 +126,14 @@ class ReadingCalls(Calls):
         at = self._runtime.time(at)
         return [faded(memory, at) for memory in sorted(memories, key=lambda memory: memory.created_at)]
 
-    def get_profile(self, *, user_id: Id, agent_id: Id = "default") -> UserProfile:
+    def get_profile(self, *, user_id: Id = MISSING, agent_id: Id = "default") -> UserProfile:
         """Who the user is now."""
         ids = check_pair(user_id, agent_id)
         with self._runtime.read(ids) as ledger:
-            return build_profile(*ids, ledger.memories.of_kinds(PROFILE_KINDS, status=MemoryStatus.CURRENT, owner=Speaker.USER, story=False))
+            return build_profile(
+                *ids,
+                ledger.memories.of_kinds(PROFILE_KINDS, status=MemoryStatus.CURRENT, owner=Speaker.USER, story=False),
+            )
 
     arecall = in_thread(recall)
     aget_context = in_thread(get_context)

@@ -1,0 +1,3 @@
+from zifamem.apps.cli import main
+
+main()

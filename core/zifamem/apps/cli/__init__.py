@@ -1,0 +1,26 @@
+"""The `zifamem` command. Commands import the engine only when they run, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from zifamem.apps.cli import running
+from zifamem.records.errors import InvalidInputError, ZifaMemError
+
+app = typer.Typer(
+    help="Long-term memory for AI companions.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # they print local variables, which hold users' words
+)
+app.add_typer(running.app)
+
+
+def main() -> None:
+    """Exits with 2 for a mistake in what was asked, and 1 for a failure."""
+    try:
+        app(prog_name="zifamem")
+    except ZifaMemError as error:
+        print(f"zifamem: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InvalidInputError) else 1)

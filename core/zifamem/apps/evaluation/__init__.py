@@ -1,0 +1,39 @@
+"""`zifamem eval`: benchmark protocols, run through the public interface."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from zifamem.apps.evaluation import cases, emotion, retrieval
+from zifamem.apps.evaluation.harness import Harness, Score
+from zifamem.engine.config import read_config
+from zifamem.recall.ranking import signal_names
+
+_PROTOCOLS = {
+    "cases": cases.run,
+    "locomo": retrieval.locomo,
+    "prefeval": retrieval.prefeval,
+    "madial": retrieval.madial,
+    "goemotions": emotion.goemotions,
+    "emobank": emotion.emobank,
+}
+
+
+def evaluate(
+    protocol: str,
+    path: Path,
+    *,
+    baselines: bool = False,
+    ablate: bool = False,
+    off: Sequence[str] = (),
+    config: Path | None = None,
+    progress: Callable[[Sequence[Any]], Iterable[Any]] = iter,
+    **settings: Any,
+) -> list[Score]:
+    variants = {f"without {', '.join(off)}" if off else "default": off}
+    if baselines:
+        for name, kept in (("dense only", "dense"), ("BM25 only", "keyword")):
+            variants[name] = [signal for signal in signal_names() if signal != kept]
+    if ablate:
+        variants |= {f"without {signal}": [*off, signal] for signal in signal_names()}
+    return _PROTOCOLS[protocol](path, Harness((read_config(config) if config else {}) | settings, variants, progress))

@@ -1,0 +1,1 @@
+"""What every framework wrapper needs, so that the wrappers only translate types."""

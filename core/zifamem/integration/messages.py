@@ -1,0 +1,74 @@
+"""From a framework's message to ours: its words, and whether memory may learn from them."""
+
+import json
+import re
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from zifamem.records.turns import Message, Speaker
+
+_TEXT_TYPES = ("text", "input_text", "output_text")
+_ROLES = {
+    "human": "user",
+    "ai": "assistant",
+    "model": "assistant",
+    "chatbot": "assistant",
+    "developer": "system",
+    "function": "tool",
+}
+_INJECTED = re.compile(r"\A\s*<memory>.*?</memory>\s*", re.DOTALL)
+_REACT_ANSWER = re.compile(r"\nAnswer(?: \(Starts With\))?: ")
+
+
+def flatten(content: object) -> str:
+    """The words in a string or a list of content blocks. Images, reasoning and tool blocks have none."""
+    if isinstance(content, str):
+        return content
+    if isinstance(content, list):
+        return "\n".join(filter(None, map(flatten, content)))
+    if isinstance(content, dict) and content.get("type", content.get("block_type")) in _TEXT_TYPES:
+        return flatten(content.get("text"))
+    return ""
+
+
+def without_context(text: str) -> str:
+    """The text less the memory that was put in front of it, which must never be learned as the user's words."""
+    return _INJECTED.sub("", text)
+
+
+def to_message(
+    role: str,
+    content: object,
+    *,
+    format: str = "",
+    payload: dict[str, Any] | None = None,
+    message_id: str | None = None,
+    name: str | None = None,
+    incidental: bool = False,
+) -> Message:
+    """`incidental` marks what neither side really said to the other: a tool call, or a framework's summary."""
+    role, text = _ROLES.get(role.lower(), role.lower()), without_context(flatten(content))
+    if role == "assistant" and text.startswith(
+        "Thought:"
+    ):  # ReAct stores its reasoning and tool results with the reply
+        *steps, answer = _REACT_ANSWER.split(text)
+        text = answer if steps else text
+    speaker = None if incidental else {"user": Speaker.USER, "assistant": Speaker.AGENT}.get(role)
+    return Message(role, text, format, _jsonable(payload) if payload else {}, message_id, speaker, name)
+
+
+def is_replayable(message: Message, format: str) -> bool:
+    """A message that another framework stored can be replayed as plain text, but its tool calls can't."""
+    return message.format == format or message.speaker is not None or message.role == "system"
+
+
+def whole_exchanges(window: list[Message]) -> list[Message]:
+    """Providers refuse a tool result without its call, so a window that starts with results loses them."""
+    return window[next((at for at, message in enumerate(window) if message.role != "tool"), len(window)) :]
+
+
+def _jsonable(payload: dict[str, Any]) -> dict[str, Any]:
+    encoded = json.dumps(payload, default=lambda value: to_jsonable_python(value, bytes_mode="base64", fallback=repr))
+    converted: dict[str, Any] = json.loads(encoded, parse_constant=lambda name: None)
+    return converted

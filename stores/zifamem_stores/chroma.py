@@ -1,0 +1,104 @@
+"""Chroma, in a local folder or on a server. It is given vectors and integers only: it keeps deleted data on disk."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Any, Self
+
+from zifamem.embedding.encoder import Floats
+from zifamem.records.errors import needs_extra
+from zifamem.storage.index import KEYS_PER_RECORD, IndexAddress
+from zifamem_stores.folders import claim
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # chromadb can import onnxruntime
+with needs_extra("chroma"):
+    import chromadb
+    import httpx
+    from chromadb.config import Settings
+
+_BATCH = 2000  # Chroma refuses more than 5,461
+
+
+class ChromaIndex:
+    """`client` is a Chroma client, or a function that makes one. `location` is any stable name for where it points."""
+
+    def __init__(self, client: Any | Callable[[], Any], *, location: str = "chroma") -> None:
+        self.location = location
+        self._client = client
+        self._collection: Any = None
+        self._opened = ExitStack()
+
+    @classmethod
+    def open(cls, address: IndexAddress) -> Self:
+        with ExitStack() as opened:
+            if address.folder:
+                opened.callback(claim(address.folder, "chroma").release)
+                client = chromadb.PersistentClient(address.folder, Settings(anonymized_telemetry=False))
+                opened.callback(client.close)  # type: ignore[attr-defined]
+                index = cls(client, location=f"chroma:{address.folder}")
+            else:
+                index = cls(lambda: _connect(address), location=f"chroma:{address.server}")
+            index._opened = opened.pop_all()
+        return index
+
+    def attach(self, collection: str, size: int) -> bool:
+        if callable(self._client):
+            self._client = self._client()
+            self._opened.callback(self._client.close)
+        options = {
+            "metadata": {"size": size},
+            "configuration": {"hnsw": {"space": "cosine"}},
+            "embedding_function": None,
+        }
+        found = self._client.get_or_create_collection(collection, **options)
+        # Chroma keeps an existing collection's settings without a word.
+        if (found.metadata or {}).get("size") != size or found.configuration_json["hnsw"]["space"] != "cosine":
+            self._client.delete_collection(collection)
+            found = self._client.get_or_create_collection(collection, **options)
+        self._collection = found
+        return not found.count()
+
+    def upsert(self, tenant: int, keys: Sequence[int], vectors: Floats) -> None:
+        for at in range(0, len(keys), _BATCH):
+            batch = keys[at : at + _BATCH]
+            self._collection.upsert(
+                ids=[f"{tenant}:{key}" for key in batch],
+                embeddings=vectors[at : at + _BATCH],
+                metadatas=[{"tenant": tenant, "record": key // KEYS_PER_RECORD} for key in batch],
+            )
+
+    def delete(self, tenant: int, records: Sequence[int] | None = None) -> None:
+        if records is None:
+            self._collection.delete(where={"tenant": tenant})
+            return
+        for at in range(0, len(records), _BATCH):
+            self._collection.delete(
+                where={"$and": [{"tenant": tenant}, {"record": {"$in": list(records[at : at + _BATCH])}}]}
+            )
+
+    def search(self, tenant: int, vector: Floats, limit: int) -> list[int]:
+        found = self._collection.query(
+            query_embeddings=vector[None], n_results=limit, where={"tenant": tenant}, include=[]
+        )
+        return [int(point.partition(":")[2]) for point in found["ids"][0]]
+
+    def count(self, tenant: int) -> int:
+        return len(self._collection.get(where={"tenant": tenant}, include=[])["ids"])
+
+    def close(self) -> None:
+        self._opened.close()
+
+
+def _connect(address: IndexAddress) -> Any:
+    """Chroma's HTTP client has no timeout, and calls the server as it is made. So ask first, and then give it one."""
+    url = httpx.URL(str(address.server))
+    headers = (
+        {"X-Chroma-Token": address.api_key, "Authorization": f"Bearer {address.api_key}"} if address.api_key else {}
+    )
+    httpx.get(f"{address.server}/api/v2/heartbeat", headers=headers, timeout=address.timeout).raise_for_status()
+    port = url.port or (443 if url.scheme == "https" else 80)
+    client: Any = chromadb.HttpClient(
+        str(address.server), port, url.scheme == "https", headers, Settings(anonymized_telemetry=False)
+    )
+    client._server._session.timeout = httpx.Timeout(address.timeout)
+    return client

@@ -1,0 +1,176 @@
+"""Fit the ranker's weights, and report figures cross-validated by conversation."""
+
+import argparse
+import json
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import minimize
+
+from zifamem import ZifaMemory
+from zifamem.apps.evaluation.retrieval import Chat, locomo_chats, madial_chats, prefeval_chats
+from zifamem.engine.answering import asking, check_query
+from zifamem.recall.candidates import match_keywords
+from zifamem.recall.ranking import relevant
+from zifamem.recall.search import Scope, find_candidates
+
+WEIGHTS = Path(__file__).parent.parent / "core/zifamem/weights/ranking.json"
+FOLDS = 5
+# How much each set counts in the fit, and how many results its measure looks at.
+SETS = {"locomo": (3.0, 10), "messaging": (1.0, 10), "companion": (1.0, 5), "prefeval": (0.7, 5), "madial": (0.4, 5)}
+# No benchmark can set these: its memories are never reinforced, corrected or forgotten. They are small on purpose.
+FIXED = {
+    "importance.level": 0.3,
+    "strength.level": 0.5,
+    "recency.level": 0.15,
+    "emotion.intensity": 0.1,
+    "past.outdated": -1.5,
+}
+
+
+@dataclass(frozen=True)
+class Question:
+    source: str
+    fold: int
+    names: list[str]
+    features: np.ndarray
+    right: np.ndarray
+    shown: np.ndarray
+    wanted: int
+
+
+def own_chat(path: Path) -> Chat:
+    turns, questions, day = [], [], datetime.now(UTC)
+    for line in path.read_text(encoding="utf-8").splitlines():
+        if line.startswith("# "):
+            day = datetime.fromisoformat(line[2:12] + "T12:00Z")
+        elif match := re.fullmatch(r"\? (.+?) ->([\d ]*)", line):
+            questions.append((match[1], set(match[2].split())))
+        elif match := re.fullmatch(r"(\d+) ([^:]+): (.+)", line):
+            named = match[2] not in ("user", "agent")
+            speaker = ("user" if not turns or turns[0]["name"] == match[2] else "agent") if named else match[2]
+            ids = {"user_id": "u", "session_id": str(day.date()), "turn_id": match[1]}
+            turns.append({**ids, "speaker": speaker, "name": match[2] if named else None, "text": match[3], "at": day})
+    return Chat(turns, questions, day + timedelta(1))
+
+
+def filled(store: Path, chat: Chat, start_from: Path | None = None) -> Path:
+    """Stores are kept between runs. Delete them after changing the extractor."""
+    if not store.exists():
+        if start_from:
+            shutil.copy(start_from, store)
+        with ZifaMemory(store=store, background=False) as memory:
+            memory.record_turns(chat.turns)
+            memory.flush()
+    return store
+
+
+def questions_of(source: str, store: Path, chat: Chat, fold: int | None) -> Iterator[Question]:
+    with ZifaMemory(store=store, background=False) as memory:
+        numbers = {turn.turn_id: turn.number for turn in memory.list_turns(user_id="u")}
+        for at, (query, wanted) in enumerate(chat.questions):
+            with asking(memory._runtime, ("u", "default"), check_query(query), chat.asked_at) as ask:
+                working_set, scope = ask.working_set, Scope(10, chat.asked_at, ask.muted)
+                found = find_candidates(
+                    working_set, ask.query, match_keywords(working_set, ask.query), ask.dense, None, scope
+                )
+                right = np.isin(
+                    working_set.rows["number"][found.rows], [numbers[name] for name in wanted if name in numbers]
+                )
+                features = np.array(list(found.features.values()), np.float32).T
+            yield Question(
+                source,
+                (at if fold is None else fold) % FOLDS,
+                list(found.features),
+                features,
+                right,
+                relevant(found),
+                len(wanted),
+            )
+
+
+def gather(data: Path, work: Path) -> list[Question]:
+    questions: list[Question] = []
+    for at, chat in enumerate(locomo_chats(data / "locomo/locomo10.json")):
+        questions += questions_of("locomo", filled(work / f"locomo-{at}.db", chat), chat, at)
+    for at, path in enumerate(sorted((Path(__file__).parent / "chats").glob("*.txt"))):
+        chat, source = own_chat(path), "companion" if path.stem == "companion" else "messaging"
+        questions += questions_of(source, filled(work / f"{path.stem}.db", chat), chat, at)
+    for at, chat in enumerate(prefeval_chats(data / "prefeval")):
+        filler = filled(
+            work / "filler.db", Chat([turn for turn in chat.turns if "filler" in turn["turn_id"]], [], chat.asked_at)
+        )
+        questions += questions_of("prefeval", filled(work / f"prefeval-{at}.db", chat, filler), chat, at)
+    for chat in madial_chats(data / "madial_bench"):
+        questions += questions_of("madial", filled(work / "madial.db", chat), chat, None)
+    return questions
+
+
+def fit(questions: list[Question]) -> np.ndarray:
+    """A softmax over each question's candidates, which should put its evidence first."""
+    questions = [question for question in questions if question.right.any()]
+    names = questions[0].names
+    free = np.array([name not in FIXED for name in names])
+    fixed = np.array([FIXED.get(name, 0) for name in names], np.float32)
+    features = np.concatenate([question.features for question in questions])
+    spread = features.std(0) + 1e-3
+    sizes = np.array([len(question.right) for question in questions])
+    starts = np.cumsum(sizes) - sizes
+    counts = {source: sum(question.source == source for question in questions) for source in SETS}
+    shares = np.array([SETS[question.source][0] / counts[question.source] for question in questions])
+    targets = np.concatenate([question.right / question.right.sum() for question in questions]) * np.repeat(
+        shares, sizes
+    )
+
+    def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+        scores = features @ (scaled * free / spread + fixed).astype(np.float32)
+        odds = np.exp(scores - scores.max(), dtype=np.float64)
+        totals = np.add.reduceat(odds, starts)
+        value = shares @ (np.log(totals) + scores.max()) - targets @ scores + 0.01 * scaled @ scaled
+        slope = (odds * np.repeat(shares / totals, sizes) - targets).astype(np.float32) @ features
+        return value, slope * free / spread + 0.02 * scaled
+
+    return (
+        minimize(loss, np.zeros(len(names)), jac=True, method="L-BFGS-B", options={"maxiter": 80}).x * free / spread
+        + fixed
+    )
+
+
+def measure(question: Question, weights: np.ndarray) -> float:
+    order = np.argsort(-question.features @ weights)
+    hits = question.right[order[question.shown[order]][: SETS[question.source][1]]]
+    if question.source != "madial":
+        return min(1.0, hits.sum() / question.wanted)
+    gains = 1 / np.log2(np.arange(5) + 2)
+    return gains[: len(hits)] @ hits / gains[: question.wanted].sum()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder with locomo/, prefeval/ and madial_bench/")
+    parser.add_argument("work", type=Path, help="a folder for the stores")
+    options = parser.parse_args()
+    questions = gather(options.data, options.work)
+    by_fold = [fit([question for question in questions if question.fold != fold]) for fold in range(FOLDS)]
+    for source in SETS:
+        ours = [question for question in questions if question.source == source and question.wanted]
+        held_out = np.mean([measure(question, by_fold[question.fold]) for question in ours])
+        reachable = np.mean([min(1, question.right.sum() / question.wanted) for question in ours])
+        print(f"{source}: {held_out:.3f} cross-validated; {reachable:.3f} of the evidence is among the candidates")
+    unrelated = [not question.shown.any() for question in questions if not question.wanted]
+    print(f"unrelated queries that get nothing: {np.mean(unrelated):.3f} of {len(unrelated)}")
+
+    weights = fit(questions)
+    # The offset gives a typical right answer a score of one half.
+    base = -np.median(np.concatenate([question.features[question.right] @ weights for question in questions]))
+    named = dict(zip([*questions[0].names, "base"], np.append(weights, base).round(3).tolist(), strict=True))
+    WEIGHTS.write_text(json.dumps(named, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+"""Find out whose chat a run is.
+
+The ids come from the app, never from the model, and there is no shared fallback user.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig, ensure_config
+
+from zifamem.engine.memory import ZifaMemory
+from zifamem.integration.chat import Chat
+from zifamem.records.errors import InvalidInputError
+
+
+def chat_of_run(
+    memory: ZifaMemory, fixed: Mapping[str, Any], config: RunnableConfig | None = None, context: object = None
+) -> Chat:
+    """Each id is looked for in `fixed`, then in the runtime context, then in `config["configurable"]`."""
+    configurable = ensure_config(config).get("configurable", {})
+    if context is None and "__pregel_runtime" in configurable:
+        from langgraph.runtime import get_runtime
+
+        with suppress(RuntimeError):
+            context = get_runtime().context
+
+    def find(*names: str) -> Any:
+        for name in names:
+            given = context.get(name) if isinstance(context, Mapping) else getattr(context, name, None)
+            for value in (fixed.get(name), given, configurable.get(name)):
+                if value is not None:
+                    return value
+        return None
+
+    found = {
+        "user_id": find("user_id"),
+        "agent_id": find("agent_id"),
+        "session_id": find("session_id", "thread_id"),
+        "timezone": find("timezone"),
+    }
+    if found["user_id"] is None:
+        raise InvalidInputError(
+            'No user_id. Pass it in the run\'s context, or as config={"configurable": {"user_id": …}}.'
+        )
+    return Chat(memory, **{name: value for name, value in {**fixed, **found}.items() if value is not None})

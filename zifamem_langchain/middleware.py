@@ -1,0 +1,161 @@
+"""Memory for `create_agent`."""
+
+import asyncio
+import threading
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import SystemMessage
+from langchain_core.tracers.context import register_configure_hook
+from langgraph.runtime import Runtime
+
+from zifamem.engine.memory import ZifaMemory
+from zifamem.integration.chat import Chat, OnError
+from zifamem.integration.messages import flatten
+from zifamem.records.inputs import Id
+from zifamem.records.turns import ConversationTurn, Speaker
+from zifamem_langchain.identity import chat_of_run
+from zifamem_langchain.messages import from_langchain
+
+_MAX_AWAITED = 10_000
+_CONVERTED = 24  # no more of a long chat is needed to find what is new in it
+
+
+class _ModelWatch(BaseCallbackHandler):
+    """Retry middleware turns a failure into an ordinary-looking reply. Only the model's own callbacks tell."""
+
+    run_inline = True
+    failed = False
+
+    def on_llm_end(self, *args: Any, **kwargs: Any) -> None:
+        self.failed = False
+
+    def on_llm_error(self, *args: Any, **kwargs: Any) -> None:
+        self.failed = True
+
+
+_watch: ContextVar[_ModelWatch | None] = ContextVar("zifamem_model_watch", default=None)
+register_configure_hook(_watch, inheritable=False)
+
+
+@dataclass(frozen=True, slots=True)
+class _Step:
+    chat: Chat
+    answering: ConversationTurn | None
+    used: list[str]
+
+
+class ZifaMemoryMiddleware(AgentMiddleware[AgentState[Any], Any]):
+    """Records each exchange once, and adds the context to the system message, where it is not checkpointed.
+
+    One instance serves all users. Ids not given here come from the run's context, or from `config["configurable"]`;
+    the session is `session_id` or else `thread_id`.
+    """
+
+    def __init__(
+        self,
+        *,
+        memory: ZifaMemory,
+        user_id: Id | None = None,
+        agent_id: Id | None = None,
+        max_tokens: int = 800,
+        strict: bool = False,
+        on_error: OnError | None = None,
+        name: str = "ZifaMemoryMiddleware",
+    ) -> None:
+        super().__init__()
+        self._memory, self._name = memory, name
+        self._fixed = {
+            "user_id": user_id,
+            "agent_id": agent_id,
+            "max_tokens": max_tokens,
+            "strict": strict,
+            "on_error": on_error,
+        }
+        # Replies that the model really wrote, waiting for later middleware to finish with them.
+        self._awaited: OrderedDict[tuple[object, ...], _Step] = OrderedDict()
+        self._lock = threading.Lock()
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        request, step = self._prepare(request)
+        with _watching() as watch:
+            return self._expect(handler(request), step, watch)
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+    ) -> ModelResponse[Any]:
+        request, step = await asyncio.to_thread(self._prepare, request)
+        with _watching() as watch:
+            return self._expect(await handler(request), step, watch)
+
+    def after_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> None:
+        chat = chat_of_run(self._memory, self._fixed, context=runtime.context)
+        for reply in from_langchain(state["messages"][-1:]):
+            with self._lock:
+                step = self._awaited.pop(_key(chat, reply.message_id), None)
+            if step:
+                chat.reply(reply, to=step.answering, used=step.used)
+
+    async def aafter_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> None:
+        await asyncio.to_thread(self.after_agent, state, runtime)
+
+    def _prepare(self, request: ModelRequest[Any]) -> tuple[ModelRequest[Any], _Step]:
+        """The user's words are recorded here because no earlier hook is sure to see them with PII redacted."""
+        chat = chat_of_run(self._memory, self._fixed, context=request.runtime.context)
+        messages = from_langchain(request.messages[-_CONVERTED:])
+        if not any(message.speaker is Speaker.AGENT for message in messages):
+            messages = from_langchain(request.messages)
+        answering = chat.hear(messages)
+        said = next((message.text for message in reversed(messages) if message.speaker is Speaker.USER), "")
+        context = chat.context(
+            answering.text if answering else said, [flatten(message.content) for message in request.messages]
+        )
+        if prompt := context.to_prompt():
+            request = request.override(system_message=_extended(request.system_message, prompt))
+        return request, _Step(chat, answering, context.memory_ids)
+
+    def _expect(self, response: ModelResponse[Any], step: _Step, watch: _ModelWatch) -> ModelResponse[Any]:
+        for message in response.result[-1:]:
+            if not watch.failed and not getattr(message, "tool_calls", None):
+                with self._lock:
+                    self._awaited[_key(step.chat, message.id)] = step
+                    if len(self._awaited) > _MAX_AWAITED:
+                        self._awaited.popitem(last=False)
+        return response
+
+
+@contextmanager
+def _watching() -> Iterator[_ModelWatch]:
+    watch = _ModelWatch()
+    token = _watch.set(watch)
+    try:
+        yield watch
+    finally:
+        _watch.reset(token)
+
+
+def _key(chat: Chat, message_id: str | None) -> tuple[object, ...]:
+    return chat.user_id, chat.agent_id, chat.session_id, message_id
+
+
+def _extended(system: SystemMessage | None, prompt: str) -> SystemMessage:
+    if system is None:
+        return SystemMessage(prompt)
+    content = (
+        f"{system.content}\n\n{prompt}"
+        if isinstance(system.content, str)
+        else [*system.content, {"type": "text", "text": prompt}]
+    )
+    return system.model_copy(update={"content": content})
