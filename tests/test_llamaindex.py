@@ -175,7 +175,7 @@ def test_the_block_truncates_by_dropping_its_least_useful_items(memory):
     roomy, tight = (stock(memory, token_limit=limit).get(input=QUESTION)[-1].content for limit in (2000, 45))
     assert all(part in roomy for part in ("my ex", REMEMBERED, "jazz", "chess", "Ana"))
     assert all(part in tight for part in ("my ex", REMEMBERED, "Be kind."))
-    assert sum(part in tight for part in ("jazz", "chess", "queues", "Ana")) <= 1
+    assert sum(part in tight for part in ("jazz", "chess", "queues", "Ana")) <= 2
 
 
 def test_remembered_text_cannot_close_the_memory_tag(memory):

@@ -22,13 +22,15 @@ from zifamem.recall.search import Scope, find_candidates
 WEIGHTS = Path(__file__).parent.parent / "core/zifamem/weights/ranking.json"
 FOLDS = 5
 # How much each set counts in the fit, and how many results its measure looks at.
-SETS = {"locomo": (3.0, 10), "messaging": (1.0, 10), "companion": (1.0, 5), "prefeval": (0.7, 5), "madial": (0.4, 5)}
-# No benchmark can set these: its memories are never reinforced, corrected or forgotten. They are small on purpose.
+SETS = {"locomo": (3.0, 10), "messaging": (2.0, 10), "companion": (1.0, 5), "prefeval": (0.7, 5), "madial": (0.4, 5)}
+# Set by us. No benchmark reinforces or corrects a memory, and BM25 must order exact words that the encoder can't read.
 FIXED = {
     "importance.level": 0.3,
     "strength.level": 0.5,
     "recency.level": 0.15,
     "emotion.intensity": 0.1,
+    "keyword.bm25": 0.4,
+    "mood.fit": 0.6,
     "past.outdated": -1.5,
 }
 
@@ -40,8 +42,13 @@ class Question:
     names: list[str]
     features: np.ndarray
     right: np.ndarray
-    shown: np.ndarray
+    evidence: np.ndarray
+    size: int
     wanted: int
+
+    @property
+    def shown(self) -> np.ndarray:
+        return relevant(self.evidence, self.size)
 
 
 def own_chat(path: Path) -> Chat:
@@ -89,7 +96,8 @@ def questions_of(source: str, store: Path, chat: Chat, fold: int | None) -> Iter
                 list(found.features),
                 features,
                 right,
-                relevant(found),
+                found.evidence,
+                len(working_set.rows),
                 len(wanted),
             )
 
@@ -112,7 +120,7 @@ def gather(data: Path, work: Path) -> list[Question]:
 
 
 def fit(questions: list[Question]) -> np.ndarray:
-    """A softmax over each question's candidates, which should put its evidence first."""
+    """A softmax over each question's candidates, which should put its evidence first. No weight may be negative."""
     questions = [question for question in questions if question.right.any()]
     names = questions[0].names
     free = np.array([name not in FIXED for name in names])
@@ -136,7 +144,16 @@ def fit(questions: list[Question]) -> np.ndarray:
         return value, slope * free / spread + 0.02 * scaled
 
     return (
-        minimize(loss, np.zeros(len(names)), jac=True, method="L-BFGS-B", options={"maxiter": 80}).x * free / spread
+        minimize(
+            loss,
+            np.zeros(len(names)),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=[(0, None)] * len(names),
+            options={"maxiter": 80},
+        ).x
+        * free
+        / spread
         + fixed
     )
 

@@ -9,6 +9,7 @@ from zifamem.text.dates import TIME_WORD
 from zifamem.text.grammar import NEGATION
 from zifamem.text.numbers import NUMBER
 from zifamem.text.terms import overlap, term_set
+from zifamem.text.topics import MANY
 
 IDENTITY_SLOTS = frozenset({"name", "age", "job", "workplace", "city", "status"})
 _TASTES = frozenset({"like", "dislike"})
@@ -37,6 +38,7 @@ _PREDICATES = {
 _ADDITION = _pattern(r"also\b|too\b|another\b|other\b|second\b|one of\b")
 _CHANGE = _pattern(r"now\b|new\b|started|these days|switch|became|promot")
 FORMER = _pattern(r"used to\b|former|back (?:when|in|then)\b|when they were\b|as a (?:kid|child|teen)")
+_QUIT_WORK = _pattern(r"(?:quit|left|lost) (?:\w+ )?(?:job|work|company|firm)\b")
 _BREAKUP = _pattern(r"broke up|broken up|split|divorc|dumped|separat|ended things")
 _DEATH = _pattern(r"died\b|passed away|put (?:\w+ ){0,3}(?:down|to sleep)\b|funeral")
 _RESCHEDULED = _pattern(r"moved|resched|pushed|postpon|changed|instead|now\b|actually|brought forward")
@@ -65,11 +67,7 @@ def slot_of(memory: MemoryRecord) -> str:
     if about_one and not _ADDITION.search(text) and not NEGATION.search(text):
         found = next((name for name, pattern in _PREDICATES.items() if pattern.search(text)), None)
         # A bare "friend" may be a different one each time.
-        if (
-            found
-            and subject not in ("friend", "colleagu", "cowork", "neighbor", "cousin")
-            and (subject or found != "home")
-        ):
+        if found and subject not in MANY and (subject or found != "home"):
             return f"{subject}:{found}"
     return ""
 
@@ -154,7 +152,11 @@ def _ends(old: MemoryRecord, new: MemoryRecord) -> bool:
     ended, held = key_terms(new), term_set(old.text)
     named = bool(new.value) and (ended <= held or key_terms(old) <= ended)
     if old.kind == "job":
-        return named or (new.kind == "exjob" and not FORMER.search(new.text) and " ago" not in new.text)
+        return named or (
+            (new.kind == "exjob" or bool(_QUIT_WORK.search(new.text)))
+            and not FORMER.search(new.text)
+            and " ago" not in new.text
+        )
     if old.kind == "city":
         return new.kind == "excity" and (named or not (new.value or FORMER.search(new.text)))
     if old.kind == "status":

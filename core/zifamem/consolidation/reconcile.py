@@ -12,6 +12,7 @@ from zifamem.records.turns import ConversationTurn
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.search_data import SearchData
 from zifamem.text.terms import term_set
+from zifamem.text.topics import MANY
 
 _CANDIDATES = 12
 _SLOTS_ENDED_BY = {
@@ -164,9 +165,7 @@ def _linked(entities: tuple[Entity, ...], others: Sequence[MemoryRecord]) -> tup
             for (relation, name), full in known.items()
             if (name == entity.name if entity.name else relation == term_set(entity.relation))
         ]
-        unique = len(fitting) == 1 and (
-            entity.name or entity.relation not in ("friend", "colleague", "coworker", "cousin", "neighbour", "neighbor")
-        )
+        unique = len(fitting) == 1 and (entity.name or not term_set(entity.relation) <= MANY)
         return fitting[0] if unique and not (entity.name and entity.relation) else entity
 
     return tuple(map(complete, entities))

@@ -9,16 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from zifamem.affect.reading import read_emotion
 from zifamem.engine.runtime import Ids, Runtime
 from zifamem.recall.boundaries import muted_rows
 from zifamem.recall.candidates import Dense, Mask
-from zifamem.recall.query import Query, read_query, texts_to_embed
+from zifamem.recall.query import Query, read_query, weighted_texts, without_names
 from zifamem.recall.search import Scope, search
 from zifamem.records.errors import InvalidInputError
 from zifamem.records.inputs import check_text
 from zifamem.records.memories import Recollection
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.working_set import WorkingSet
+from zifamem.text.traits import FIRST_PERSON
 
 _RERANKED = 30
 
@@ -64,18 +66,32 @@ def check_query(query: object) -> list[str]:
 @contextmanager
 def asking(runtime: Runtime, ids: Ids, messages: Sequence[str], at: datetime) -> Iterator[Asking]:
     # Embedding can be slow, so it happens before any lock is taken.
-    texts = texts_to_embed(messages)
-    vector = runtime.vectors.try_query(texts) if texts[0][0].strip() else None
+    texts, speakers = weighted_texts(messages), runtime.speaker_names(ids)
+    unnamed = [
+        (bare if (bare := without_names(text, speakers)).strip(" ?.!") else text, weight) for text, weight in texts
+    ]
+    vector = runtime.vectors.try_query(unnamed) if texts[0][0].strip() else None
     reconnected = runtime.index and runtime.index.try_attach()
     with runtime.view(ids) as (ledger, working_set):
         if vector is not None and ledger.pair.id and ledger.pair.space_id != runtime.vectors.space_id:
             raise runtime.vectors.mismatch()
         zone, calibration = runtime.zone(ledger.pair, at), runtime.vectors.calibration
-        query = read_query(texts, at.astimezone(zone), [name for name in working_set.names if name])
+        query = read_query(
+            texts, at.astimezone(zone), working_set.speakers, _leaning(runtime, working_set, unnamed[0][0], at)
+        )
         muted = muted_rows(ledger, working_set, calibration, messages[-1], vector)
         yield Asking(runtime, ledger, working_set, query, Dense(working_set, vector, calibration), muted, at, zone)
     if runtime.index and (runtime.index.resolve_doubts() or reconnected):
         runtime.worker.wake()
+
+
+def _leaning(runtime: Runtime, working_set: WorkingSet, text: str, at: datetime) -> float:
+    """Supportive recall offers a low user better memories. Congruent recall matches how they feel."""
+    mood = runtime.settings.mood
+    if mood == "off" or not text.strip() or (mood == "supportive" and not FIRST_PERSON.search(text.lower())):
+        return 0
+    valence = read_emotion([text], runtime.encoder).valence
+    return valence if mood == "congruent" else max(0.0, -valence - 0.2)
 
 
 def reranked(runtime: Runtime, query: str, results: list[Recollection], top_k: int) -> list[Recollection]:

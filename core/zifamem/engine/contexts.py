@@ -2,7 +2,9 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+
+import numpy as np
 
 from zifamem.consolidation.summary import summary_of
 from zifamem.context import lines
@@ -12,13 +14,15 @@ from zifamem.context.selection import standing_numbers
 from zifamem.engine.answering import Asking, asking, reranked
 from zifamem.engine.runtime import Ids, Runtime
 from zifamem.recall.query import is_follow_up
-from zifamem.recall.search import concealed
+from zifamem.recall.search import concealed, days
 from zifamem.records.memories import MemoryRecord, Recollection
 from zifamem.records.turns import Conversation, ConversationTurn, Speaker
 from zifamem.storage.search_data import checksum
+from zifamem.storage.working_set import TURN
 
 _RECENT_TURNS = 8
 _SUMMARIES = 2
+_ECHO_ROWS = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +48,12 @@ def build_context(runtime: Runtime, ids: Ids, request: ContextRequest) -> Memory
         seen = {checksum(text) for text in (*request.visible, *request.messages)}
         if request.show_turns or not request.visible:
             seen.update(working_set.rows["checksum"][[working_set.row_of(turn.number) for turn in recent]].tolist())
-        results = ask.recall(request.top_k, seen=seen, in_story=any(turn.story for turn in recent[-1:]))
+        results = ask.recall(
+            request.top_k,
+            seen=seen,
+            echo=_echo(ask, messages),
+            in_story=any(turn.story for turn in recent[-1:]),
+        )
         standing = working_set.memories(ledger, standing_numbers(working_set, ask.muted, only_boundaries=paused))
         in_window = {
             found.memory.number
@@ -93,6 +102,16 @@ def _with_lead_up(runtime: Runtime, ids: Ids, request: ContextRequest) -> Sequen
             if turn.eligible and not turn.withdrawal_id and request.at - turn.created_at <= runtime.idle_gap
         ]
     return [*[text for text in earlier if text != messages[0]][-3:], messages[0]]
+
+
+def _echo(ask: Asking, messages: Sequence[str]) -> list[int]:
+    """The rows of the query itself. Apps record it first, and as a perfect match it would drown out the rest."""
+    table = ask.working_set.rows
+    latest = table[-_ECHO_ROWS:]
+    same = np.isin(latest["checksum"], [checksum(message) for message in messages]) & (latest["kind"] == TURN)
+    fresh = days(ask.at) - latest["at"] <= ask.runtime.idle_gap / timedelta(1)
+    rows: list[int] = (np.flatnonzero(same & fresh) + len(table) - len(latest)).tolist()
+    return rows
 
 
 def _current_conversation(ask: Asking, session_id: str | None) -> tuple[Conversation | None, list[ConversationTurn]]:

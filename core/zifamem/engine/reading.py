@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from uuid import uuid4
 
 from zifamem.affect.reading import read_emotion
@@ -19,6 +20,7 @@ from zifamem.records.memories import Claim, MemoryRecord, Origin
 from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.storage.search_data import UNSEARCHABLE, SearchData, searchable_memory, searchable_turn
 from zifamem.text.secrets import mask
+from zifamem.text.terms import terms
 
 _CHUNK = 24  # turns whose encodings all still fit the encoder's cache when their vectors are asked for
 _FELT_PASSAGES = 3
@@ -122,11 +124,31 @@ def _read(runtime: Runtime, incoming: Incoming) -> Reading:
     return Reading(turn, search, [finding_of(claim, turn) for claim in claims])
 
 
+def _relation_of(runtime: Runtime, turn: ConversationTurn, name: str) -> str | None:
+    with runtime.read((turn.user_id, turn.agent_id)) as ledger:
+        known = [
+            entity
+            for memory in ledger.memories.related((), terms(name), 4)
+            if not memory.withdrawal_id
+            for entity in memory.entities
+        ]
+    return next(
+        (
+            entity.relation
+            for entity in known
+            if entity.name.casefold() == name.casefold() and entity.relation not in ("", "place")
+        ),
+        None,
+    )
+
+
 def _claims(runtime: Runtime, incoming: Incoming, text: str) -> list[Claim]:
     turn, previous = incoming.turn, incoming.previous
     answering = turn.speaker is Speaker.USER and previous and previous.speaker is Speaker.AGENT and previous.eligible
     question = mask(previous.text[-2000:]) if answering and previous and not previous.withdrawal_id else ""
-    utterance = Utterance(text, turn.speaker, turn.local_time, runtime.encoder, question)
+    utterance = Utterance(
+        text, turn.speaker, turn.local_time, runtime.encoder, question, partial(_relation_of, runtime, turn)
+    )
     try:
         claims = list(runtime.extractor.extract(utterance))
         if not all(

@@ -128,6 +128,14 @@ class Runtime:
             yield ledger, working_set
         self._sets.trim(ids)
 
+    def speaker_names(self, ids: Ids) -> list[str]:
+        """As of the last look at the pair, since names rarely change and a fresh look has its cost."""
+        working_set = self._sets.get(ids)
+        if working_set.sequence:
+            return working_set.speakers
+        with self.view(ids) as (_, working_set):
+            return working_set.speakers
+
     @contextmanager
     def write_many(self, pairs: list[Ids], *, create: bool = True) -> Iterator[dict[Ids, Ledger]]:
         """One transaction over several pairs, locked in a fixed order so that two writers can't deadlock."""

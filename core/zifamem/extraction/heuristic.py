@@ -2,32 +2,32 @@
 
 import re
 from dataclasses import replace
+from itertools import pairwise
 
 from zifamem.extraction.protocol import Utterance
 from zifamem.extraction.tagger import Tagged, tag
 from zifamem.extraction.values import entities_of, values_of, when_of
+from zifamem.extraction.vetting import vetted
 from zifamem.extraction.wording import with_antecedent, word_claim, word_entity, word_when
-from zifamem.records.kinds import AGENT_KINDS, REQUESTS
+from zifamem.records.kinds import REQUESTS
 from zifamem.records.memories import Claim, Entity
 from zifamem.records.turns import Speaker
 from zifamem.text.grammar import NEGATION
-from zifamem.text.secrets import MASK
-from zifamem.text.segments import passage_spans
+from zifamem.text.segments import Span, passage_spans
 from zifamem.text.terms import term_set, terms
 from zifamem.text.traits import FIRST_PERSON
 
-_MIN_CONFIDENCE = 0.65
-# These kinds overwrite, withdraw or silence something, so a mistake costs more.
-_MIN_CERTAINTY = {"forget": 0.7, "play": 0.7, "lift": 0.7, "name": 0.55, "age": 0.55, "job": 0.5, "city": 0.55}
+_BETWEEN_ITEMS = re.compile(r"(?:[\s,/&+]|\b(?:and|or|nor|n|plus|also|an?|the|of|my|to)\b)*", re.IGNORECASE)
 _NEED_VALUE = frozenset({"name", "age", "job", "city", "like", "dislike", "lift"})
 _MAX_PASSAGES = 24
 
-_PASTED = re.compile(r'"[^"]{12,2000}"|“[^“”]{12,2000}”|```.*?(?:```|\Z)|^>.*?$', re.DOTALL | re.MULTILINE)
 _REQUESTED = re.compile(
     r"(?<!\bi )(?<!you )\b(?:remember|don['’]?t forget)\b(?! when)|can you remember|keep in mind|make a note|note that",
     re.IGNORECASE,
 )
-_SIDE_JOB = re.compile(r"\b(?:also|on the side|side (?:job|gig)|second job|volunteer)", re.IGNORECASE)
+_NAME_THEN_VERB = re.compile(
+    r"(?:^|(?<=[.!?] ))([^\W\d]{2,20})(?:['’]s| (?:just|finally|[a-z]+(?:s|ed)|got|had|won|lost|left|broke|quit))\b"
+)
 _ASKING_TO_KEEP = term_set(
     "remember keep note make save hang hold onto jot write file away mind future reference store log put pin tuck "
     "bear memory memorize commit let forget lose later last bit one safe somewhere record add need want detail"
@@ -38,16 +38,13 @@ class HeuristicMemoryExtractor:
     """Finds claims in English with no LLM."""
 
     def extract(self, utterance: Utterance) -> list[Claim]:
-        text, by_agent = utterance.text, utterance.speaker is Speaker.AGENT
-        pasted = [match.span() for match in _PASTED.finditer(text) if match.end() - match.start() < len(text.strip())]
         claims: list[Claim] = []
-        for tagged in _tagged(utterance):
-            start, end = tagged.span
-            quoted = any(low <= start and end <= high + 1 for low, high in pasted) and tagged.kind != "note"
-            if _is_sure(tagged) and not quoted and MASK not in text[start:end] and _may_claim(tagged.kind, by_agent):
-                antecedent = next((claim.entities[-1] for claim in reversed(claims) if claim.entities), None)
-                claims += _claims(tagged, utterance, antecedent)
-        if claims and _REQUESTED.search(text):
+        for tagged in vetted(_tagged(utterance) or _about_someone_known(utterance), utterance):
+            antecedent = next(
+                (claim.entities[-1] for claim in reversed(claims) if claim.kind != "city" and claim.entities), None
+            )
+            claims += _claims(tagged, utterance, antecedent)
+        if claims and _REQUESTED.search(utterance.text):
             return [replace(claim, requested=True) for claim in claims]
         return claims
 
@@ -73,19 +70,35 @@ def _tagged(utterance: Utterance) -> list[Tagged]:
     ]
 
 
-def _is_sure(tagged: Tagged) -> bool:
-    return tagged.confidence >= _MIN_CONFIDENCE and tagged.certainty >= _MIN_CERTAINTY.get(tagged.kind, 0)
+def _about_someone_known(utterance: Utterance) -> list[Tagged]:
+    """A bare "Ana moved" could be about anyone. If she is the user's sister, read it as "my sister Ana moved"."""
+    text = utterance.text
+    match = _NAME_THEN_VERB.search(text) if utterance.speaker is Speaker.USER and len(text) < 400 else None
+    if not (match and terms(match[1]) and (relation := utterance.relation_of(match[1]))):
+        return []
+    at, added = match.start(), f"my {relation} "
 
+    def back(spans: list[Span]) -> list[Span]:
+        moved = [
+            (max(at, start - len(added)) if start > at else start, max(at, end - len(added)) if end > at else end)
+            for start, end in spans
+        ]
+        return [(start, end) for start, end in moved if start < end]
 
-def _may_claim(kind: str, by_agent: bool) -> bool:
-    return kind in AGENT_KINDS if by_agent else kind != "self"
+    found = tag(text[:at] + added + text[at:], utterance.encoder, None, by_agent=False, offset=0)
+    return [
+        replace(
+            tagged, span=span, values=back(tagged.values), relations=back(tagged.relations), names=back(tagged.names)
+        )
+        for tagged in found
+        for span in back([tagged.span])
+        if span[1] > match.end()
+    ]
 
 
 def _claims(tagged: Tagged, utterance: Utterance, antecedent: Entity | None) -> list[Claim]:
     text, kind = utterance.text, tagged.kind
     said = " ".join(text[slice(*tagged.span)].split()).strip(" ,.;:!-")
-    if kind == "job" and _SIDE_JOB.search(text, max(0, tagged.span[0] - 8), tagged.span[1] + 12):
-        kind = "habit"
     entities = entities_of(tagged, text, utterance.question)
     if kind in ("person", "pet") and antecedent and not tagged.relations:
         if not entities:
@@ -94,7 +107,11 @@ def _claims(tagged: Tagged, utterance: Utterance, antecedent: Entity | None) -> 
             entities = (Entity(antecedent.relation, entities[0].name),)
     if kind == "note" and term_set(said) <= _ASKING_TO_KEEP:
         return [Claim("keep", said, *tagged.span)]
-    values = values_of(tagged, kind, utterance)
+    values = values_of(tagged, utterance)
+    if kind in ("like", "dislike") and not all(
+        _BETWEEN_ITEMS.fullmatch(text, first[0][1], second[0][0]) for first, second in pairwise(values)
+    ):
+        values = values[:1]  # not a plain list, so the claim is kept whole
     if (kind in _NEED_VALUE and not values) or not (terms(said) or values or kind in REQUESTS or len(said) > 8):
         return []
     when = when_of(tagged, utterance)

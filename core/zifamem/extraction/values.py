@@ -19,6 +19,12 @@ _SOMETIMES_DATED = frozenset(
 _AHEAD = re.compile(r"\b(?:will|going to|gonna|coming|due|starts?|is|are|have(?! been)|has(?! been))\b|['’]ll\b")
 _LISTS = frozenset({"like", "dislike", "health", "diet", "avoid", "forget", "lift", "ended"})
 _LIST_GAP = re.compile(r"\s*(?:,|/|&|\+|\b(?:and|or|nor|n|plus)\b)", re.IGNORECASE)
+_TWO_THINGS = re.compile(r"([\w-]+(?: [\w-]+)?) and ([\w-]+)")
+_ONE_THING = re.compile(
+    r"and (?:chips|cheese|roll|blues|white|tonic|vinegar|dragons|jelly|bass|crafts|breakfast)\b", re.I
+)
+_ROLE = re.compile(r"\b(?:as|being|i['’]?m) an? ((?:(?!(?:at|in|for|and|so|but|now)\b)[\w-]+ ?){1,3})", re.IGNORECASE)
+DANGLING = re.compile(r"\b(?:that|which|and|or|with|to|of|for|in|on|at|the|an?|over|than|from|my|are|is)$")
 _PLACEHOLDERS = term_set("thing stuff one em")
 _IT = re.compile(r"\b(?:it|them|em|those|that)\b", re.IGNORECASE)
 _ASKED_TASTE = re.compile(
@@ -38,14 +44,24 @@ def clean_value(kind: str, value: str) -> str:
     return value if term_set(value) - _PLACEHOLDERS else ""
 
 
-def values_of(tagged: Tagged, kind: str, utterance: Utterance) -> list[tuple[Span, str]]:
-    text = utterance.text
+def values_of(tagged: Tagged, utterance: Utterance) -> list[tuple[Span, str]]:
+    text, kind = utterance.text, tagged.kind
     spans = _value_spans(tagged, text)
     if kind == "age":  # the tagger can cut "twenty six" in two
-        numbers = [match.span() for match in re.compile(rf"\b{NUMBER}", re.IGNORECASE).finditer(text, *tagged.span)]
+        numbers = [
+            match.span()
+            for match in re.compile(
+                rf"\b{NUMBER}(?! ?(?:thousand|hundred|million|grand|k\b|%))", re.IGNORECASE
+            ).finditer(text, *tagged.span)
+        ]
         spans = [
             number for number in numbers if any(number[0] < end and start < number[1] for start, end in spans)
         ] or numbers[:1]
+    elif kind == "job" and not spans and (role := _ROLE.search(text, *tagged.span)):
+        spans = [role.span(1)]
+    elif kind in ("like", "dislike"):
+        spans = [part for span in spans for part in _listed(text, span)]
+    spans = [(start, _phrase_end(text, start, end, tagged.span[1])) for start, end in spans]
     values = [(span, value) for span in spans if (value := clean_value(kind, text[slice(*span)]))]
     if values and not (kind == "forget" and re.search(EVERYTHING, text[slice(*tagged.span)].lower())):
         return values
@@ -96,6 +112,17 @@ def when_of(tagged: Tagged, utterance: Utterance) -> When | None:
     after = re.split(r"[;]|\b(?:but|and|so)\b", text[tagged.span[1] : high])[0].split()[:5]
     when = find_when(" ".join([*before, said, *after]), today, future=future)
     return when if when and (future is None or when.first == today or (when.first > today) == future) else None
+
+
+def _phrase_end(text: str, start: int, end: int, limit: int) -> int:
+    """A value can't end on "that" or "with", so it takes in the rest of its claim."""
+    return limit if DANGLING.search(text, start, end) else end
+
+
+def _listed(text: str, span: Span) -> list[Span]:
+    """Two things that the tagger ran together."""
+    match = _TWO_THINGS.fullmatch(text, *span)
+    return [match.span(1), match.span(2)] if match and not _ONE_THING.search(text, *span) else [span]
 
 
 def _value_spans(tagged: Tagged, text: str) -> list[Span]:

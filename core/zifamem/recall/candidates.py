@@ -15,10 +15,10 @@ Mask = NDArray[np.bool_]
 # An outside index's nearest rows for a vector, or None if it can't answer and the record should.
 Nearest = Callable[[Floats, int], Rows | None]
 
-_HITS = 40
-_WITH_NEIGHBOURS = 14
+_HITS = 100
+_WITH_NEIGHBOURS = 30
 _MAX_KEYWORDS = 24
-_SAMPLE = 256
+_SAMPLE = 512
 _SATURATION, _LENGTH_EFFECT = 1.2, 0.6  # BM25's k1 and b
 
 
@@ -38,7 +38,7 @@ class Dense:
     """The query's calibrated similarity to rows, worked out for each row at most once."""
 
     def __init__(self, working_set: WorkingSet, vector: Floats | None, calibration: Calibration) -> None:
-        self._vectors, self._calibration = working_set.vectors, calibration
+        self._vectors, self._notes, self._calibration = working_set.vectors, working_set.notes, calibration
         self.vector = vector if vector is not None and self._vectors.shape[1] == len(vector) else None
         self._cosines: Floats | None = None
 
@@ -54,11 +54,45 @@ class Dense:
         cosines = self._vectors[rows] @ self.vector if lazily else self.everywhere()[rows]
         return np.where(cosines == 0, np.float32(0), self._calibration.similarity(cosines))
 
+    def with_neighbours(self, rows: Rows, before: Rows, after: Rows) -> Floats:
+        """The similarity to each row read together with the turns on either side."""
+        if self.vector is None:
+            return np.zeros(len(rows), np.float32)
+        joined = self._vectors[before]
+        joined += self._vectors[after]
+        joined *= 0.5
+        joined += self._vectors[rows]
+        return self._calibration.similarity(
+            joined @ self.vector / np.sqrt(np.einsum("ij,ij->i", joined, joined) + 1e-9)
+        )
+
     def typical(self) -> float:
         """What any row of this pair scores, related or not."""
+        if self.vector is None:
+            return 0
+        trust = self._trust()
+        return trust * float(self._calibration.similarity(self._centre() @ self.vector)) + (1 - trust) * 0.08
+
+    def genericness(self, rows: Rows) -> Floats:
+        """How much more than the others each row is like everything that this pair says."""
+        likeness: Floats = self._vectors[rows] @ self._centre()
+        return (likeness - likeness.mean()) * np.float32(self._calibration.scale * self._trust())
+
+    def _trust(self) -> float:
+        """A few rows say little about what is usual."""
+        return len(self._vectors) / (len(self._vectors) + 40)
+
+    def _centre(self) -> Floats:
+        """The mean vector, worked out again only as the rows grow, and the same in every process."""
         size = len(self._vectors)
-        sample = self.at(np.arange(1, size, max(1, size // _SAMPLE)))
-        return float((sample.sum() + 0.08 * 20) / (len(sample) + 20))
+        size -= size % (1 << max(0, size.bit_length() - 5))
+        if self._notes.get("centre", (0,))[0] != (size, self._vectors.shape[1]):
+            self._notes["centre"] = (
+                (size, self._vectors.shape[1]),
+                self._vectors[1 : size : max(1, size // _SAMPLE)].mean(axis=0),
+            )
+        centre: Floats = self._notes["centre"][1]
+        return centre
 
 
 def match_keywords(working_set: WorkingSet, query: Query) -> Keywords:

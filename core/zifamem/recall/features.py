@@ -1,5 +1,6 @@
 """The second stage of recall: describe each candidate by numbers that the ranker weighs."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +14,9 @@ from zifamem.records.kinds import KINDS
 from zifamem.storage.working_set import NOWHERE, SPEAKERS, TURN, Rows, WorkingSet
 from zifamem.text.traits import Trait
 
+PER_DOUBLING = 0.018  # how much better the best chance match gets each time the rows double
 # Indexed by kind code. The last entry serves TURN, which is -1.
-_STANDING = np.array([*(kind in ("like", "dislike", "preference", "health", "diet", "rule") for kind in KINDS), False])
+_STANDING = np.array([*(kind in ("like", "dislike", "preference", "health", "diet") for kind in KINDS), False])
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,8 +27,7 @@ class Candidates:
     best_memories: Rows  # the row of each one's best-matching memory, or NOWHERE
     memories: Rows  # all their memories, best first
     owners: Rows  # the candidate row that each of those belongs to
-    similarity: Floats
-    coverage: Floats
+    evidence: Floats  # how surely each has anything to do with the query, on the scale of similarity
     features: dict[str, Any]  # named "signal.detail"
 
 
@@ -38,52 +39,68 @@ def describe(
     own, memory = table[rows], table[best]
     before, after = own["previous"], own["following"]
     around = np.stack([rows, best, before, after, table["previous"][before], table["following"][after]])
+    around *= allowed[around]  # what may not be recalled lends its neighbours nothing
+    before, after = around[2:4]
     similarities = dense.at(around.ravel()).reshape(around.shape)
     # Centred on what any row scores, so that a query that is like everything gains nothing from it.
     meaning = np.maximum(similarities - dense.typical(), -0.05) * (around != NOWHERE)
+    closeness = np.maximum(meaning[0], meaning[1])
     words, found = keywords.scores[around], keywords.found[around]
     coverage = keywords.coverage(found[0] | found[1])
-    closeness = np.maximum(meaning[0], meaning[1])
-    open_ended = float(query.intent is not Intent.FACT)
-    asked = table["traits"][before] & Trait.ASKS.value > 0
+    fact, advice = float(query.intent is Intent.FACT), float(query.intent is Intent.ADVICE)
+    answers = table["traits"][before] & Trait.ASKS.value > 0
     has = {trait: own["traits"] & trait.value > 0 for trait in Trait}
+    generic, standing = dense.genericness(rows), _STANDING[memory["kind"]] & (best != NOWHERE)
+    session_meaning, session_words = _session(own["conversation"], closeness, found[0], keywords)
+    asked_about, dates = _asked_about(working_set, query, own), _dates(query, own, memory)
     features = {
-        "dense.turn": meaning[0],
-        "dense.best": closeness,
-        "dense.open": closeness * open_ended,
-        "keyword.bm25": words[0] / (words[0].max() + 0.1),
-        "keyword.coverage": coverage,
-        "keyword.open": coverage * open_ended,
-        "neighbours.dense_before": meaning[2] * (1 - open_ended),
-        "neighbours.dense_after": meaning[3] * (1 - open_ended),
-        "neighbours.dense_further": np.maximum(meaning[4], meaning[5]) * (1 - open_ended),
-        "neighbours.answers": meaning[2] * asked * (1 - open_ended),
-        "neighbours.words_before": words[2] * (1 - open_ended),
-        "neighbours.words_answered": words[2] * asked * (1 - open_ended),
-        "neighbours.words_after": words[3] * (1 - open_ended),
-        "neighbours.coverage": keywords.coverage(np.bitwise_or.reduce(found)) * (1 - open_ended),
-        **{
-            name: value * (1 - open_ended)
-            for name, value in _session(own["conversation"], closeness, found[0], keywords).items()
-        },
-        **_speaker(working_set, query, own),
-        **_dates(query, own, memory, has[Trait.TIME]),
-        "content.length": np.log1p(np.minimum(own["length"], 30)) * (1 - open_ended),
-        "content.first_person": has[Trait.FIRST_PERSON],
-        "content.second_person": has[Trait.SECOND_PERSON],
-        "content.ends_asking": has[Trait.ENDS_ASKING],
-        "content.time": has[Trait.TIME],
-        "content.names": has[Trait.NAMES],
-        "content.opens": before == NOWHERE,
-        "memory.any": best != NOWHERE,
-        "memory.standing": _STANDING[memory["kind"]] * (best != NOWHERE) * (query.intent is Intent.ADVICE),
+        "dense.relative": closeness / (closeness.max() + 0.05),
+        "dense.open": closeness * (1 - fact),
+        "dense.specific": -generic * fact,
+        "dense.specific_open": -generic * (1 - fact),
+        "keyword.bm25": np.maximum(words[0], words[1]) / (words[:2].max() + 0.1) * fact,
+        "keyword.complete": coverage**2 * fact,
+        "keyword.first_mention": keywords.coverage((found[0] | found[1]) & ~found[2] & ~found[4]) * fact,
+        "keyword.chat": coverage * (1 - fact - advice),
+        "keyword.advice": coverage * advice,
+        "neighbours.dense": (dense.with_neighbours(rows, before, after) - similarities[0] + closeness) * fact,
+        "neighbours.further": np.maximum(meaning[4], meaning[5]) * fact,
+        "neighbours.answers": words[2] * answers * fact,
+        "neighbours.coverage": keywords.coverage(np.bitwise_or.reduce(found)) * fact,
+        "session.dense": session_meaning * fact,
+        "session.coverage": session_words * fact,
+        "speaker.fact": asked_about * fact,
+        "speaker.open": asked_about * (1 - fact),
+        "date.matches": dates[0],
+        "date.told_after": dates[1],
+        "date.when": has[Trait.TIME] * query.asks_when,
+        "content.length": np.log1p(np.minimum(np.maximum(own["length"], 6 * (best != NOWHERE)), 30)) * fact,
+        "content.substance": (own["length"] > 1) | (best != NOWHERE),
+        "content.tells": ~has[Trait.ENDS_ASKING],
+        "content.names": has[Trait.NAMES] * fact,
+        "memory.standing": standing * advice,
         "importance.level": memory["importance"],
         "strength.level": _strength(memory, today),
         "recency.level": 1 / (1 + np.abs(today - own["at"]) / 30),
         "emotion.intensity": np.abs(own["valence"]) / 100,
+        "mood.fit": query.mood * own["valence"] / 100,
         "past.outdated": np.where(best == NOWHERE, own["past"], memory["past"]) * (not query.asks_past),
     }
-    return Candidates(rows, best, memories, owners, similarities[:2].max(axis=0), coverage, features)
+    # "Hi" is a little like everything, and so are the agent's stock replies.
+    likeness = similarities[0] * np.minimum(own["length"] / 2.5, 1) * np.where(asked_about, 1, 0.85)
+    direct = np.maximum(likeness, similarities[1]) + 0.4 * coverage**2
+    # Advice is read against the user's few standing preferences, where a chance match is less likely than among turns.
+    fewer = PER_DOUBLING * math.log2(len(table) / (len(working_set.memory_rows) + 1))
+    direct += (0.35 * direct + fewer) * standing * advice
+    beside = (
+        (0.8 * similarities[2:4] + 0.3 * np.minimum(words[2:4], 1) ** 2).max(axis=0)
+        * np.where(answers, 0.85, 0.7)
+        * fact
+    )
+    evidence = np.maximum(np.maximum(direct, beside), 0.6 * dates[0]) + 0.3 * asked_about * bool(query.names)
+    # A question about the world, with no one of ours in it, is seldom about memory.
+    evidence *= 0.85 if fact and not (query.speaker or query.names) else 1
+    return Candidates(rows, best, memories, owners, evidence, features)
 
 
 def _memories_of(
@@ -96,46 +113,36 @@ def _memories_of(
     ours = np.flatnonzero((rows[places] == owners) & allowed[memories])
     ours = ours[np.argsort(-(dense.at(memories[ours]) + 0.3 * keywords.scores[memories[ours]]), kind="stable")]
     best = np.zeros(len(rows), np.intp)
-    taken, first = np.unique(places[ours], return_index=True)
-    best[taken] = memories[ours][first]
+    best[places[ours][::-1]] = memories[ours][::-1]  # of repeated places, the last written stays
     return memories[ours], owners[ours], best
 
 
-def _session(conversations: Any, closeness: Floats, found: Any, keywords: Keywords) -> dict[str, Any]:
+def _session(conversations: Any, closeness: Floats, found: Any, keywords: Keywords) -> tuple[Any, Any]:
+    """The best match in each candidate's conversation, and how much of the query the conversation covers."""
     distinct, group = np.unique(conversations, return_inverse=True)
     best, words = np.zeros(len(distinct), np.float32), np.zeros(len(distinct), np.uint32)
     np.maximum.at(best, group, closeness.astype(np.float32))
     np.bitwise_or.at(words, group, found)
     alone = conversations == 0
-    return {
-        "session.dense": np.where(alone, closeness, best[group]),
-        "session.coverage": keywords.coverage(np.where(alone, found, words[group])),
-    }
+    return np.where(alone, closeness, best[group]), keywords.coverage(np.where(alone, found, words[group]))
 
 
-def _speaker(working_set: WorkingSet, query: Query, own: Any) -> dict[str, Any]:
-    named = np.zeros(len(own), bool)
+def _asked_about(working_set: WorkingSet, query: Query, own: Any) -> Mask:
+    meant: Mask = (own["speaker"] == SPEAKERS[query.speaker or "user"]) & bool(query.speaker or not query.names)
     for name in query.names:
-        named |= own["name"] == working_set.names[name]
-    meant = own["speaker"] == SPEAKERS[query.speaker or "user"]
-    return {
-        "speaker.named": named | (own["kind"] != TURN) * bool(query.names),
-        "speaker.implied": meant * (not query.names),
-    }
+        meant |= (own["name"] == working_set.names[name]) | (own["kind"] != TURN)
+    return meant
 
 
-def _dates(query: Query, own: Any, memory: Any, tells_time: Mask) -> dict[str, Any]:
-    said = told_after = happened = np.zeros(len(own), bool)
-    if query.days:
-        first, last = query.days
-        said = (own["at"] >= first) & (own["at"] < last + 1)
-        told_after = (own["at"] >= last + 1) & (own["at"] < last + 8)
-        happened = (memory["event_day"] >= first) & (memory["event_day"] <= last)
-    return {
-        "date.matches": said | happened,
-        "date.told_after": told_after & ~happened,
-        "date.when": tells_time * query.asks_when,
-    }
+def _dates(query: Query, own: Any, memory: Any) -> tuple[Mask, Mask]:
+    """Whether each was said or happened in the days asked about, or else was said in the week after."""
+    if not query.days:
+        return (np.zeros(len(own), bool),) * 2
+    first, last = query.days
+    matches = ((own["at"] >= first) & (own["at"] < last + 1)) | (
+        (memory["event_day"] >= first) & (memory["event_day"] <= last)
+    )
+    return matches, (own["at"] >= last + 1) & (own["at"] < last + 8) & ~matches
 
 
 def _strength(memory: Any, today: float) -> Any:

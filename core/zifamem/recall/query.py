@@ -8,7 +8,6 @@ from enum import Enum
 
 from zifamem.text.dates import find_when
 from zifamem.text.secrets import mask
-from zifamem.text.segments import passage_spans
 from zifamem.text.terms import term_ids, term_set, terms
 
 _EPOCH = date(1970, 1, 1).toordinal()
@@ -16,7 +15,9 @@ _ADVICE = re.compile(
     r"\b(?:recommend(?:ations?)?|suggest(?:ions?)?|advi[cs]e|ideas?|tips?|help me|should (?:i|we)|(?:i"
     r"|we) should|can you"
     r"|could you|would you|(?:can|could|do) i\b|looking (?:for|to)|the best|a good|any good|some good|give me|show me"
-    r"|i (?:need|want)|i['’]?d like|thinking (?:of|about)|planning)\b"
+    r"|i (?:need|want)|i['’]?d like|thinking (?:of|about)|planning|what are (?:some|the)|would be|ways? to"
+    r"|options|how to"
+    r"|must.\w+|worth \w+ing|for me|what (?:\w+ )?to)\b"
 )
 _RECOLLECTION = re.compile(
     r"\b(?:remember|recall|remind me|did (?:i|we|you)|have i|told you|(?:i|you) (?:said|say|mention\w*)|know about)\b"
@@ -29,9 +30,9 @@ _FOLLOW_UP = re.compile(
 )
 _ABOUT_PAST = re.compile(r"\b(?:used to|use to|before|previous\w*|former\w*|old|did|was|were|ever|have)\b")
 _ABOUT_AGENT = re.compile(r"\b(?:did you|have you|you (?:said|told|mentioned|suggested|recommended|promised)|your)\b")
-_ABOUT_USER = re.compile(r"\b(?:i|my|me)\b")
+_ABOUT_USER = re.compile(r"\b(?:i|my|me|we|our)\b")
 _ABOUT_STORY = re.compile(r"\b(?:story|role.?play\w*|rp|campaign|adventure|character)\b")
-_MAX_EARLIER = 4
+_MAX_EARLIER = 7
 
 
 class Intent(Enum):
@@ -51,6 +52,7 @@ class Query:
     asks_when: bool
     asks_past: bool
     asks_story: bool
+    mood: float  # from -1 to 1: the feeling that recall should lean towards
 
 
 def is_follow_up(text: str) -> bool:
@@ -61,48 +63,69 @@ def is_follow_up(text: str) -> bool:
     return count == 0 or (count <= 3 and _FOLLOW_UP.search(text.lower()) is not None)
 
 
-def texts_to_embed(messages: Sequence[str]) -> list[tuple[str, float]]:
+def weighted_texts(messages: Sequence[str]) -> list[tuple[str, float]]:
     """The current message, which is the last, and then what led up to it, each with its weight."""
+    if len(messages) == 1 and len(lines := _gist(messages[0]).strip().splitlines()) > 2:
+        messages = lines  # a pasted dialogue, or a long message whose point comes last
     text = _gist(messages[-1])
-    earlier = " ".join(_gist(message) for message in messages[-1 - _MAX_EARLIER : -1]).strip()
-    if not earlier:
-        return [(text, 1.0)]
-    return [(text, 1.0), (earlier[slice(*passage_spans(earlier)[-1])], 1.5 if is_follow_up(text) else 0.9)]
+    earlier = _gist(" ".join(map(_gist, messages[-1 - _MAX_EARLIER : -1])).strip())
+    return [(text, 1.0), (earlier, 1.5 if is_follow_up(text) else 1.0)] if earlier else [(text, 1.0)]
 
 
-def read_query(texts: Sequence[tuple[str, float]], at: datetime, speakers: Collection[str]) -> Query:
-    """`texts` are from `texts_to_embed`. `speakers` are the display names in this pair's turns."""
+def without_names(text: str, speakers: Collection[str]) -> str:
+    """People rarely say their own name, so it would only draw a search to the turns of everyone else."""
+    for name in speakers:
+        first = re.escape(name.split()[0])
+        text = (
+            re.sub(rf"\b(?:{re.escape(name)}|{first})\b(?:['’]s)?", "", text, flags=re.IGNORECASE)
+            if name.split()[0].lower() in text.lower()
+            else text
+        )
+    return text
+
+
+def read_query(texts: Sequence[tuple[str, float]], at: datetime, speakers: Collection[str], mood: float = 0) -> Query:
+    """`texts` are from `weighted_texts`. `speakers` are the display names in this pair's turns."""
     text = texts[0][0]
     lowered, stems = text.lower(), terms(text)
     names = [name for name in speakers if (first := terms(name)[:1]) and first[0] in stems]
-    # People rarely say their own name, so as a keyword it would find the turns of everyone else.
     unnamed = set(stems) - term_set(" ".join(names))
     keywords = dict.fromkeys(term_ids(sorted(unnamed or stems)), 1.0)
     for earlier, weight in texts[1:]:
         keywords = dict.fromkeys(term_ids(terms(earlier)), weight / 2) | keywords
-    intent = _intent(lowered)
+    intent = _intent(
+        lowered,
+        about_someone=bool(names and _QUESTION.search(lowered) and not _ABOUT_USER.search(lowered)),
+        in_passing=len(texts) > 1 and not is_follow_up(text),
+    )
     when = find_when(text, at.date(), future=False if _ABOUT_PAST.search(lowered) else None)
     return Query(
         text=text,
         keywords=keywords,
         intent=intent,
-        names=names,
+        names=[name for name in names if not _addresses(lowered, name)],
         speaker="agent" if _ABOUT_AGENT.search(lowered) else "user" if _ABOUT_USER.search(lowered) else None,
         days=(when.first.toordinal() - _EPOCH, when.last.toordinal() - _EPOCH)
         if when and intent is Intent.FACT
         else None,
         asks_when=_WHEN.search(lowered) is not None,
         asks_past=_ABOUT_PAST.search(lowered) is not None,
+        mood=mood,
         asks_story=_ABOUT_STORY.search(lowered) is not None,
     )
 
 
-def _intent(lowered: str) -> Intent:
-    if _RECOLLECTION.search(lowered):
+def _addresses(lowered: str, name: str) -> bool:
+    first = re.escape(name.split()[0].lower())
+    return re.search(rf"^\W*(?:(?:hey|hi|ok|so) {first}\b|{first}[,!:])|, {first}\W*$", lowered) is not None
+
+
+def _intent(lowered: str, *, about_someone: bool, in_passing: bool) -> Intent:
+    if about_someone or _RECOLLECTION.search(lowered):
         return Intent.FACT
     if _ADVICE.search(lowered):
         return Intent.ADVICE
-    return Intent.FACT if _QUESTION.search(lowered) else Intent.CHAT
+    return Intent.FACT if _QUESTION.search(lowered) and not in_passing else Intent.CHAT
 
 
 def _gist(message: str) -> str:

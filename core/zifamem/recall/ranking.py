@@ -1,6 +1,7 @@
 """Weigh the candidates' features into scores, and decide which candidates are relevant at all."""
 
 import json
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
@@ -10,9 +11,11 @@ import numpy as np
 
 from zifamem.embedding.encoder import Floats
 from zifamem.recall.candidates import Mask
-from zifamem.recall.features import Candidates
+from zifamem.recall.features import PER_DOUBLING, Candidates
 
-_SIMILAR, _COVERED = 0.2, 0.3
+# The evidence that the best candidate needs, before allowing for chance matches, and that any other needs.
+_ENOUGH = 0.18
+_FAINTEST, _SHARE_OF_BEST = 0.2, 0.4
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,15 +36,19 @@ def signal_names() -> list[str]:
     return [*dict.fromkeys(name.partition(".")[0] for name in weights() if name != "base"), "diversity"]
 
 
-def rank(candidates: Candidates, disabled: Collection[str]) -> Ranking:
+def rank(candidates: Candidates, size: int, disabled: Collection[str]) -> Ranking:
     signals, matrix = _weights_by_signal(tuple(candidates.features), frozenset(disabled))
     contributions = matrix @ np.array([*candidates.features.values(), np.ones(len(candidates.rows))], np.float32)
     scores = 1 / (1 + np.exp(-contributions.sum(axis=0)))
-    return Ranking(scores, relevant(candidates), signals, contributions)
+    return Ranking(scores, relevant(candidates.evidence, size), signals, contributions)
 
 
-def relevant(candidates: Candidates) -> Mask:
-    return (candidates.similarity >= _SIMILAR) | (candidates.coverage >= _COVERED)
+def relevant(evidence: Floats, size: int) -> Mask:
+    """None, if the query is unrelated to all `size` rows. Otherwise, those not far behind the best."""
+    best = float(evidence.max())
+    if best < _ENOUGH + PER_DOUBLING * math.log2(max(size, 16)):
+        return np.zeros(len(evidence), bool)
+    return evidence >= max(_FAINTEST, _SHARE_OF_BEST * min(best, 0.7))
 
 
 @cache

@@ -1,6 +1,6 @@
 """Recall from start to finish: filter, gather, score, and pick varied results."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
@@ -39,6 +39,7 @@ class Scope:
     until: datetime | None = None
     in_story: bool = False
     seen: Collection[int] = ()  # checksums of turns that the model can already see
+    echo: Sequence[int] = ()  # the rows of the query itself, if it has just been recorded
     disabled: Collection[str] = ()
 
 
@@ -49,7 +50,7 @@ def search(
     candidates = find_candidates(working_set, query, keywords, dense, nearest, scope)
     if candidates is None:
         return []
-    ranking = rank(candidates, scope.disabled)
+    ranking = rank(candidates, len(working_set.rows), scope.disabled)
     picks = _varied(working_set, _choices(working_set, candidates, ranking, keywords, dense, scope), scope)
     results: list[Recollection] = []
     cited: set[str] = set()
@@ -67,6 +68,9 @@ def find_candidates(
 ) -> Candidates | None:
     table = working_set.rows
     allowed = table["present"] & ~scope.muted
+    if scope.echo:
+        allowed[list(scope.echo)] = False
+        allowed[working_set.memory_rows] &= ~np.isin(table["source"][working_set.memory_rows], scope.echo)
     if not (scope.in_story or query.asks_story):
         story = np.flatnonzero(table["story"])
         allowed[story] &= keywords.coverage(keywords.found[story]) >= 0.5
@@ -106,7 +110,7 @@ def _choices(
             continue
         row = int(rows[at])
         ours = np.flatnonzero(candidates.owners == row).tolist() if candidates.best_memories[at] else []
-        must_be_memory = table["kind"][row] != TURN or table["past"][row] or int(table["checksum"][row]) in scope.seen
+        must_be_memory = table["kind"][row] != TURN or int(table["checksum"][row]) in scope.seen
         if ours:
             holds_words = keywords.found[row] and not keywords.found[row] & ~np.bitwise_or.reduce(
                 keywords.found[memories[ours]]

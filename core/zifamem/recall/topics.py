@@ -13,7 +13,9 @@ from zifamem.text.terms import term_set
 from zifamem.text.topics import EVERYTHING, FIELDS
 
 _SAME_TOPIC, _LIKELY = 0.5, 0.3
-_ASKING = term_set("told tell said say mentioned mention shared know stored info information details part bit earlier")
+_ASKING = term_set(
+    "name told tell said say mentioned mention shared know stored info information details part bit earlier"
+)
 
 
 def records_about(

@@ -19,6 +19,7 @@ from zifamem.storage.ledger import Ledger
 from zifamem.storage.rows import owned
 from zifamem.storage.search_data import PASSAGE, TERM, vector_type
 from zifamem.text.terms import term_ids, terms
+from zifamem.text.topics import MANY
 
 Rows = NDArray[np.intp]
 TURN = -1  # the kind code of a turn
@@ -103,6 +104,10 @@ class WorkingSet:
         self._first_rows: dict[int, int] = {}
         self._session_ends: dict[int, int] = {}
         self._records: OrderedDict[int, Any] = OrderedDict()
+
+    @property
+    def speakers(self) -> list[str]:
+        return [name for name in list(self.names) if name and name.strip()]
 
     @property
     def nbytes(self) -> int:
@@ -212,9 +217,7 @@ class WorkingSet:
         for entities in set(raw["entities"]) - {"[]"}:
             for entity in json.loads(entities):
                 if entity["name"] and entity["relation"] not in ("", "place"):
-                    relation, name = term_ids(terms(entity["relation"])[-1:]), term_ids(terms(entity["name"])[:1])
-                    for term, others in (*((term, name) for term in relation), *((term, relation) for term in name)):
-                        self.aliases.setdefault(term, set()).update(others)
+                    self._learn_alias(terms(entity["relation"])[-1:], terms(entity["name"])[:1])
         return {
             **{name: raw[name] for name in ("importance", "strength", "pinned", "past", "resolved")},
             "kind": [KIND_CODES[kind] for kind in raw["kind"]],
@@ -223,6 +226,16 @@ class WorkingSet:
             "strengthened_at": np.array(raw["strengthened_at"]) / DAY,
             "event_day": [day.toordinal() - 719_163 if day else 0 for day in raw["event_date"]],
         }
+
+    def _learn_alias(self, relation: list[str], name: list[str]) -> None:
+        """A relation leads to all who have it. A name leads back only while it is the one who does."""
+        for related, named in zip(term_ids(relation), term_ids(name), strict=False):
+            names = self.aliases.setdefault(related, set())
+            names.add(named)
+            for other in names:
+                self.aliases.setdefault(other, set()).discard(related)
+            if len(names) == 1 and relation[0] not in MANY:
+                self.aliases[named].add(related)
 
     def _append(self, batch: Sequence[Any], columns: dict[str, Any]) -> None:
         passages = np.frombuffer(b"".join([row.passages for row in batch]), PASSAGE)

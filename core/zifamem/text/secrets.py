@@ -9,7 +9,7 @@ MASK = "•"
 _CARD = re.compile(r"(?<![\d.])\d(?:[ -]?\d){12,18}(?!\d)")
 _BY_SHAPE = re.compile(
     r"\b(?:[sprk]k[-_][\w-]{12,}|gh[pousr]_\w{16,}|github_pat_\w{16,}|glpat-[\w-]{12,}|xox[a-z]-[\w-]{10,}"
-    r"|hf_\w{16,}|A[KS]IA[A-Z0-9]{12,}|AIza[\w-]{20,}|eyJ[\w-]{8,}(?:\.[\w-]+){0,2}|\d{3}-\d\d-\d{4}\b"
+    r"|hf_\w{16,}|A[KS]IA[A-Z0-9]{12,}|AIza[\w-]{20,}|eyJ[\w-]{8,}(?:\.[\w-]+){0,2}|\d{3}-\d\d-\d{4}\b|\d{3}\.\d{3}\.\d{3}-\d\d\b"
     r"|[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]\b|[A-Z]{2}\d\d(?: ?[A-Z\d]{4}){3,7}(?: ?\d{1,3})?\b)"
     r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[A-Za-z0-9+/=\s]*"
     r"|(?<=:)(?<!mailto:)[^\s:/@]{3,64}(?=@[\w-]+[.:/])"

@@ -3,7 +3,7 @@
 import re
 
 from zifamem.text.dates import TIME_WORD
-from zifamem.text.terms import STOP_WORDS
+from zifamem.text.terms import STOP_WORDS, term_set
 
 # What follows an article, a possessive or "about" is usually a noun phrase, and its last word is the noun.
 _PHRASE = re.compile(r"\b(?:my|our|the|an?|this|his|her|their|about|some)((?: [^\W\d_]{2,30}){1,3})")
@@ -12,6 +12,9 @@ _EMPTY = frozenset(
     rest end best worst whole little good great new old last next first right wrong today way people like got get gets
     keeps makes made went said says called came left looks feels seems wants told well back later""".split()  # noqa: SIM905
 )
+# Relations that people have many of, so that "my friend" may be a different one each time.
+MANY = term_set("friend mate buddy colleague coworker cousin neighbour classmate client student")
+
 # Ways to name a part of the profile without saying what is in it, and the kinds of memory that each covers.
 FIELDS = {
     r"\b(?:where (?:i|we) (?:live|stay)|(?:my|our) (?:city|town|location|address|home ?town))": ("city", "excity"),
@@ -22,7 +25,7 @@ FIELDS = {
     r"\bmy diet\b": ("diet",),
     r"\bmy pets?\b": ("pet",),
 }
-EVERYTHING = r"\b(?:everything|all)(?: [\w']+){0,4} (?:about|on) me\b|^everything$"
+EVERYTHING = r"\b(?:everything|all)(?: [\w']+){0,4} (?:about|abt|on) me\b|^everything$"
 FIELD_NAME = re.compile("|".join([EVERYTHING, *FIELDS]), re.IGNORECASE)
 
 

@@ -13,10 +13,8 @@ _PROPER_NOUN = re.compile(r'[a-z] ["“]?[A-Z][a-z]|["“]\w')
 class Trait(IntFlag):
     ASKS = 1
     ENDS_ASKING = 2
-    FIRST_PERSON = 4
-    TIME = 8
-    NAMES = 16
-    SECOND_PERSON = 32
+    TIME = 4
+    NAMES = 8
 
 
 def traits_of(text: str) -> int:
@@ -24,9 +22,7 @@ def traits_of(text: str) -> int:
     found = (
         "?" in text or "？" in text,
         text.rstrip().endswith(("?", "？")),
-        FIRST_PERSON.search(lowered),
         TIME_WORD.search(lowered),
         _PROPER_NOUN.search(text),
-        SECOND_PERSON.search(lowered),
     )
     return sum(1 << bit for bit, present in enumerate(found) if present)

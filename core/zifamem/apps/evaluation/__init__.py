@@ -31,9 +31,8 @@ def evaluate(
     **settings: Any,
 ) -> list[Score]:
     variants = {f"without {', '.join(off)}" if off else "default": off}
-    if baselines:
-        for name, kept in (("dense only", "dense"), ("BM25 only", "keyword")):
-            variants[name] = [signal for signal in signal_names() if signal != kept]
     if ablate:
         variants |= {f"without {signal}": [*off, signal] for signal in signal_names()}
-    return _PROTOCOLS[protocol](path, Harness((read_config(config) if config else {}) | settings, variants, progress))
+    return _PROTOCOLS[protocol](
+        path, Harness((read_config(config) if config else {}) | settings, variants, baselines, progress)
+    )

@@ -30,6 +30,7 @@ class Harness:
 
     settings: dict[str, Any] = field(default_factory=dict)
     variants: dict[str, Sequence[str]] = field(default_factory=lambda: {"default": ()})
+    baselines: bool = False
     progress: Callable[[Sequence[Any]], Iterable[Any]] = iter
 
     def track(self, items: Sequence[_Item]) -> Iterable[_Item]:

@@ -3,12 +3,13 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from zifamem.apps.evaluation.baselines import baselines
 from zifamem.apps.evaluation.harness import Harness, Score, averages, expecting, read_json, top_turns
 from zifamem.records.errors import InvalidInputError
 from zifamem.storage.stores import InMemoryStore
@@ -100,7 +101,7 @@ def madial_chats(folder: Path) -> list[Chat]:
             for name, event in line.items()
         ]
         questions: list[tuple[str | list[str], set[str]]] = [
-            (list(_utterances(item["dialogue"][: item["test-turn"][0]])), set(map(str, item["relevant-id"])))
+            ([line.strip() for line in item["dialogue"][1 : item["test-turn"][0]]], set(map(str, item["relevant-id"])))
             for _, item in dialogues
         ]
     return [Chat(turns, questions, _MADIAL_ASKED)]
@@ -120,6 +121,12 @@ def _score(
                 values[variant].append(
                     score(top_turns(memory.recall(user_id="u", query=query, at=chat.asked_at), count), wanted)
                 )
+        if harness.baselines:
+            for variant, search in baselines(chat.turns, memory.settings).items():
+                values[variant] += [
+                    score(search(query if isinstance(query, str) else " ".join(query))[:count], wanted)
+                    for query, wanted in chat.questions
+                ]
     return averages(measure, values)
 
 
@@ -180,7 +187,3 @@ def _read_prefeval(folder: Path) -> tuple[list[list[dict[str, str]]], list[list[
 def _madial_day(text: str) -> datetime:
     day = re.search(r"(\d{4})-(\d+)-(\d+)", text)
     return datetime(int(day[1]), int(day[2]), int(day[3]), 12, tzinfo=UTC) if day else _MADIAL_ASKED - timedelta(365)
-
-
-def _utterances(lines: Sequence[str]) -> Iterator[str]:
-    return (text for line in lines if (text := re.sub(r"^<[^>]*>:?", "", line.strip()).strip(' "')))
