@@ -4,6 +4,9 @@ os.environ.update(
     ORT_DISABLE_TELEMETRY="1", MEM0_TELEMETRY="False", ANONYMIZED_TELEMETRY="False", LANGSMITH_TRACING="false"
 )
 
+from uuid import uuid4
+
+import psycopg
 import pytest
 
 from helpers import Clock
@@ -30,8 +33,26 @@ def errors():
 
 
 @pytest.fixture
-def store(tmp_path):
+def sqlite_store(tmp_path):
     return tmp_path / "store" / "memory.db"
+
+
+@pytest.fixture
+def postgres_store():
+    """A schema of its own on the server that ZIFAMEM_TEST_POSTGRES names."""
+    if not (url := os.environ.get("ZIFAMEM_TEST_POSTGRES")):
+        pytest.skip("ZIFAMEM_TEST_POSTGRES names no server")
+    name = f"test_{uuid4().hex}"
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(f"CREATE SCHEMA {name}")
+        yield f"{url}?options=-csearch_path%3D{name}"
+        connection.execute(f"DROP SCHEMA {name} CASCADE")
+
+
+@pytest.fixture(params=["sqlite", "postgres"] if os.environ.get("ZIFAMEM_TEST_POSTGRES") else ["sqlite"])
+def store(request):
+    """Every test that opens a memory runs on each database that there is."""
+    return request.getfixturevalue(f"{request.param}_store")
 
 
 @pytest.fixture

@@ -70,8 +70,8 @@ def test_a_long_turn_is_searchable_all_through_and_shown_as_an_excerpt(memory):
 def test_a_follow_up_is_read_with_the_turns_before_it(chatty):
     say(chatty, "the orchid on the windowsill needs repotting", session="old", at=START - timedelta(5))
     assert not recalled(chatty, "and that?")
-    assert "orchid" in recalled(chatty, ["thinking about my houseplants", "and that?"])[0]
-    say(chatty, "thinking about my houseplants", session="new")
+    assert "orchid" in recalled(chatty, ["thinking about my potted flowers", "and that?"])[0]
+    say(chatty, "thinking about my potted flowers", session="new")
     assert "orchid" in chatty.get_context(user_id="u", session_id="new", query="and that?").recollections[0].text
 
 
@@ -110,7 +110,7 @@ def test_mood_is_a_setting(open_memory, mood, sign):
 
 def test_near_copies_do_not_fill_the_list(open_memory):
     memory = open_memory()
-    for at, ending in enumerate(["", ".", "!", "!!", "..", " ."]):
+    for at, ending in enumerate(["", ".", " again", " again.", " today"]):
         say(memory, f"the train to the coast was delayed by snow{ending}", session=at)
     say(memory, "a train stood still for an hour", session="other")
     query = "was the train to the coast delayed?"

@@ -8,8 +8,8 @@ from pydantic import Field, PrivateAttr, model_validator
 
 from zifamem.engine.memory import ZifaMemory
 from zifamem.integration.chat import Chat, OnError
-from zifamem.integration.messages import whole_exchanges
 from zifamem.records.errors import InvalidInputError
+from zifamem.text.content import whole_exchanges
 from zifamem_langchain.messages import from_langchain, to_langchain
 
 

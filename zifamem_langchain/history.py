@@ -10,8 +10,8 @@ from langchain_core.runnables import ConfigurableFieldSpec
 
 from zifamem.engine.memory import ZifaMemory
 from zifamem.integration.chat import Chat, OnError
-from zifamem.integration.messages import whole_exchanges
 from zifamem.records.inputs import Id, check_count
+from zifamem.text.content import whole_exchanges
 from zifamem_langchain.messages import from_langchain, to_langchain
 
 

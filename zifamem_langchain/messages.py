@@ -14,8 +14,8 @@ from langchain_core.messages import (
     messages_from_dict,
 )
 
-from zifamem.integration.messages import is_replayable, to_message
 from zifamem.records.turns import Message
+from zifamem.text.content import is_replayable, to_message
 
 FORMAT = "langchain"
 _PLAIN = {"user": HumanMessage, "assistant": AIMessage, "system": SystemMessage}

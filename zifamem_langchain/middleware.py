@@ -17,9 +17,9 @@ from langgraph.runtime import Runtime
 
 from zifamem.engine.memory import ZifaMemory
 from zifamem.integration.chat import Chat, OnError
-from zifamem.integration.messages import flatten
 from zifamem.records.inputs import Id
 from zifamem.records.turns import ConversationTurn, Speaker
+from zifamem.text.content import flatten
 from zifamem_langchain.identity import chat_of_run
 from zifamem_langchain.messages import from_langchain
 

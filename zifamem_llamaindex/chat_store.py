@@ -9,8 +9,8 @@ from llama_index.core.storage.chat_store.base_db import AsyncDBChatStore, Messag
 from pydantic import Field
 
 from zifamem.engine.transcript import Transcript
-from zifamem.integration.messages import is_replayable
 from zifamem.records.turns import Message
+from zifamem.text.content import is_replayable
 from zifamem_llamaindex.block import ZifaMemoryBlock
 from zifamem_llamaindex.messages import FORMAT, from_llamaindex, to_llamaindex
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from llama_index.core.base.llms.types import ChatMessage, TextBlock, ToolCallBlock
 
-from zifamem.integration.messages import is_replayable, to_message, without_context
 from zifamem.records.turns import Message
+from zifamem.text.content import is_replayable, to_message, without_context
 
 FORMAT = "llamaindex"
 

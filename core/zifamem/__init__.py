@@ -16,6 +16,7 @@ from zifamem.records.errors import (
 )
 from zifamem.records.memories import (
     Claim,
+    Consent,
     Entity,
     Evidence,
     MemoryCategory,
@@ -37,13 +38,14 @@ if TYPE_CHECKING:
     from zifamem.extraction.protocol import MemoryExtractor, Utterance
     from zifamem.extraction.providers import LLMProvider, OpenAICompatibleProvider
     from zifamem.storage.index import VectorIndex
-    from zifamem.storage.stores import InMemoryStore
+    from zifamem.storage.stores import InMemoryStore, JsonMemoryStore
 
 # Imported on first use, so that `import zifamem` and `zifamem --help` stay quick.
 _LAZY = {
     "Embedder": "embedding.embedders",
     "HeuristicMemoryExtractor": "extraction.heuristic",
     "InMemoryStore": "storage.stores",
+    "JsonMemoryStore": "storage.stores",
     "LLMMemoryExtractor": "extraction.llm",
     "LLMProvider": "extraction.providers",
     "MemoryContext": "context.prompt",
@@ -58,6 +60,7 @@ _LAZY = {
 __all__ = [
     "Claim",
     "ConfigError",
+    "Consent",
     "ConversationTurn",
     "Embedder",
     "EmbeddingError",
@@ -67,6 +70,7 @@ __all__ = [
     "HeuristicMemoryExtractor",
     "InMemoryStore",
     "InvalidInputError",
+    "JsonMemoryStore",
     "LLMMemoryExtractor",
     "LLMProvider",
     "LLMProviderError",

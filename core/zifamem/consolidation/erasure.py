@@ -13,16 +13,18 @@ from zifamem.records.kinds import ENDINGS
 from zifamem.records.memories import MemoryRecord, MemoryStatus, Origin
 from zifamem.records.turns import ConversationTurn, Message, Speaker
 from zifamem.storage.ledger import Ledger
-from zifamem.storage.search_data import UNSEARCHABLE, searchable_turn
+from zifamem.storage.search_data import UNSEARCHABLE, searchable_memory, searchable_turn
 from zifamem.text.segments import Span
 
 
-def withdraw(ledger: Ledger, memories: Sequence[MemoryRecord], turns: Sequence[ConversationTurn] = ()) -> str:
+def withdraw(
+    ledger: Ledger, memories: Sequence[MemoryRecord], turns: Sequence[ConversationTurn] = (), *, withdrawal_id: str = ""
+) -> str:
     """Take these out of all recall, with their repeats, their source turns and the replies.
 
     Returns the withdrawal's id.
     """
-    withdrawal_id = uuid4().hex
+    withdrawal_id = withdrawal_id or uuid4().hex
     memories = ledger.memories.with_evidence(find_repeats(ledger, memories))
     for memory in memories:
         ledger.memories.save(
@@ -84,9 +86,8 @@ def erase(
             rewritten[turn.number] = {turn.text: after.text}
     messages = _redact_transcript(ledger, redactor, rewritten, close_by)
     for memory in surviving:
-        if memory.metadata and (metadata := redactor.data(memory.metadata)) != memory.metadata:
-            for latest in ledger.memories.get([memory.number]):
-                ledger.memories.save(replace(latest, metadata=metadata))
+        if (redacted := redactor.memory(memory)) != memory:
+            ledger.memories.save(redacted, searchable_memory(redacted))
     for conversation in ledger.conversations.find():
         texts = {name: redactor.text(getattr(conversation, name), close_by=True) for name in ("note", "recap")}
         if texts != {"note": conversation.note, "recap": conversation.recap}:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from zifamem.consolidation.comparison import key_terms
@@ -14,6 +14,7 @@ from zifamem.text.terms import TERM, fold, term_set, terms
 from zifamem.text.traits import SECOND_PERSON
 
 GAP = "[forgotten]"
+_NAMING = re.compile(r"\b(?:called|named|name is) ((?:[A-Z][\w-]+ ?){1,3}|[\w-]+$)")
 _STRUCTURE = frozenset({"type", "block_type", "id", "tool_call_id", "role", "status", "mime_type"})
 
 
@@ -32,8 +33,13 @@ class Redactor:
         quotes: Collection[str] = (),
     ) -> None:
         self._kept = frozenset[str]().union(*(term_set(memory.text) for memory in surviving))
+        # If the fact is what something is called, the name itself must go, even from other facts that use it.
+        self.names = frozenset[str]().union(*map(_given_name, forgotten))
+        self._kept -= self.names
         self._facts = [_Fact(key_terms(memory), term_set(_claim(memory)) | key_terms(memory)) for memory in forgotten]
         self._rare = frozenset(stem for memory in forgotten for stem in _rare_terms(memory, is_common)) - self._kept
+
+        self._rare |= self.names
         self._terms = frozenset[str]().union(*(fact.keys for fact in self._facts)) | self._rare
         said = {
             *quotes,
@@ -64,6 +70,24 @@ class Redactor:
 
     def text(self, text: str, *, close_by: bool = False) -> str:
         return cut(text, self.spans(text, close_by=close_by))[0]
+
+    def memory(self, memory: MemoryRecord) -> MemoryRecord:
+        """A surviving memory, without a forgotten name, and with its metadata redacted."""
+
+        def unnamed(text: str) -> str:
+            return cut(text, [word.span() for word in TERM.finditer(text) if term_set(word[0]) & self.names])[0]
+
+        memory = replace(memory, metadata=self.data(memory.metadata)) if memory.metadata else memory
+        if not self.names & term_set(
+            " ".join([memory.text, memory.slot, *(entity.name for entity in memory.entities)])
+        ):
+            return memory
+        entities = tuple(
+            replace(entity, name="") if term_set(entity.name) & self.names else entity for entity in memory.entities
+        )
+        return replace(
+            memory, text=unnamed(memory.text), value=unnamed(memory.value), slot=unnamed(memory.slot), entities=entities
+        )
 
     def data(self, value: Any, *, close_by: bool = False, known: dict[str, str] | None = None) -> Any:
         """JSON data with every string redacted and its shape kept. `known` gives some strings' results outright."""
@@ -130,6 +154,11 @@ def wiped(value: Any) -> Any:
 
 def is_blank(text: str) -> bool:
     return not any(map(str.isalnum, text.replace(GAP, "")))
+
+
+def _given_name(memory: MemoryRecord) -> frozenset[str]:
+    named = _NAMING.search(memory.text)
+    return term_set(named[1]) if named else frozenset()
 
 
 def _claim(memory: MemoryRecord) -> str:

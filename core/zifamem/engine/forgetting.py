@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from zifamem.consolidation.erasure import erase, find_repeats, withdraw
 from zifamem.consolidation.reconcile import remove_turns
@@ -15,11 +15,14 @@ from zifamem.recall.topics import records_about
 from zifamem.records.kinds import BOUNDARIES
 from zifamem.records.memories import MemoryRecord
 from zifamem.records.turns import ConversationTurn, Message, Speaker
+from zifamem.storage import work
 from zifamem.storage.ledger import Ledger, add_erased_marks
 from zifamem.storage.working_set import WorkingSet
 from zifamem.text.terms import terms
 
-SCRUB = "scrub"
+SCRUB, COMPACT = "scrub", "compact"
+_WHOLE_STORE = 0  # in place of a pair
+_COMPACT_WITHIN = timedelta(hours=1)
 _LOOK_BACK = 6
 
 
@@ -29,7 +32,9 @@ def replay_mark(runtime: Runtime, ids: Ids, text: str, turn_id: str = "") -> int
     return int.from_bytes(digest.digest())
 
 
-def remember_erased(runtime: Runtime, ledger: Ledger, originals: Iterable[ConversationTurn | Message]) -> None:
+def remember_erased(
+    runtime: Runtime, ledger: Ledger, originals: Iterable[ConversationTurn | Message | MemoryRecord]
+) -> None:
     ids = (ledger.pair.user_id, ledger.pair.agent_id)
     marks = (
         replay_mark(runtime, ids, record.text, turn_id)
@@ -50,7 +55,7 @@ def erase_records(
 ) -> None:
     """Call inside `erasing`."""
     memories = find_repeats(ledger, memories) if with_repeats else memories
-    remember_erased(runtime, ledger, erase(ledger, memories, turns, runtime.encoder.is_common))
+    remember_erased(runtime, ledger, [*memories, *erase(ledger, memories, turns, runtime.encoder.is_common)])
     for kind in (SCRUB, EMBED, CONSOLIDATE):
         if kind in runtime.worker.handlers:
             ledger.request(kind, runtime.now())
@@ -84,7 +89,7 @@ def erase_session(runtime: Runtime, ledger: Ledger, session_id: str) -> bool:
 
 
 def erase_pair(runtime: Runtime, ledger: Ledger) -> None:
-    remember_erased(runtime, ledger, [*ledger.turns.find(), *ledger.messages.find()])
+    remember_erased(runtime, ledger, [*ledger.turns.find(), *ledger.messages.find(), *ledger.memories.find(turn=None)])
     ledger.erase_all()
     ledger.request(SCRUB, runtime.now())
 
@@ -101,7 +106,10 @@ def erasing(runtime: Runtime, pairs: list[Ids], *, create: bool = False) -> Iter
 
 
 def scrub(runtime: Runtime, pair: int) -> datetime | None:
-    runtime.database.scrub()
+    if not runtime.database.scrub(thorough=pair == _WHOLE_STORE):
+        # Rewriting a large file holds up every writer, so one pass serves all of an hour's erasures.
+        with runtime.database.transaction(write=True) as connection:
+            work.request(connection, COMPACT, _WHOLE_STORE, runtime.now() + _COMPACT_WITHIN)
     return None
 
 

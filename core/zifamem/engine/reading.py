@@ -4,22 +4,25 @@ import os
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import partial
 from uuid import uuid4
 
 from zifamem.affect.reading import read_emotion
 from zifamem.affect.strength import importance_of, stability_of
 from zifamem.consolidation.redaction import cut, is_blank
-from zifamem.engine.runtime import Runtime
+from zifamem.engine.runtime import Ids, Runtime
 from zifamem.extraction.heuristic import HeuristicMemoryExtractor
+from zifamem.extraction.notes import read_note
 from zifamem.extraction.protocol import Utterance
 from zifamem.records.emotion import NEUTRAL, EmotionSignal
 from zifamem.records.errors import InvalidInputError
+from zifamem.records.inputs import MAX_MEMORY_CHARS, check_text
 from zifamem.records.kinds import AGENT_KINDS, KINDS, REQUESTS
-from zifamem.records.memories import Claim, MemoryRecord, Origin
+from zifamem.records.memories import Claim, MemoryCategory, MemoryRecord, Origin
 from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.storage.search_data import UNSEARCHABLE, SearchData, searchable_memory, searchable_turn
-from zifamem.text.secrets import mask
+from zifamem.text.secrets import mask, secret_spans
 from zifamem.text.terms import terms
 
 _CHUNK = 24  # turns whose encodings all still fit the encoder's cache when their vectors are asked for
@@ -105,6 +108,33 @@ def draft_memory(claim: Claim, turn: ConversationTurn, origin: Origin) -> Memory
         strengthened_at=turn.created_at,
         stability=None if claim.requested else stability_of(claim.kind, turn.emotion),
     )
+
+
+def draft_note(
+    runtime: Runtime,
+    ids: Ids,
+    text: str,
+    category: MemoryCategory | None,
+    at: datetime | None,
+    emotion: EmotionSignal | None,
+    like: MemoryRecord | None = None,
+) -> tuple[MemoryRecord, SearchData]:
+    """A memory in the app's own words, ready to store. `like` is the one that it corrects, if any."""
+    text = check_text(text, limit=MAX_MEMORY_CHARS, blank=False).strip()
+    if secret_spans(text):
+        raise InvalidInputError("text seems to hold a password, card number or key, and those are never remembered.")
+    if emotion is not None and not isinstance(emotion, EmotionSignal):
+        raise InvalidInputError("emotion must be an EmotionSignal.")
+    at = runtime.time(at)
+    with runtime.read(ids) as ledger:
+        local = at.astimezone(runtime.zone(ledger.pair, at))
+    claim = read_note(text, category, local, runtime.encoder, like)
+    speaker = Speaker.AGENT if claim.kind == "self" else Speaker.USER
+    emotion = emotion or read_emotion([claim.text], runtime.encoder)
+    memory = draft_memory(claim, ConversationTurn(*ids, "", speaker, text, at, emotion=emotion), Origin.APP)
+    return replace(memory, stability=stability_of(claim.kind, emotion)), runtime.vectors.try_embed(
+        [searchable_memory(memory)]
+    )[0]
 
 
 def _read(runtime: Runtime, incoming: Incoming) -> Reading:

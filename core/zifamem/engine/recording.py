@@ -81,8 +81,8 @@ def new_turn(
 class Batch:
     """Turns that have been read, and can now be stored one by one in the caller's transaction."""
 
-    def __init__(self, runtime: Runtime, turns: Sequence[NewTurn], *, replay_erased: bool = False) -> None:
-        self._runtime, self._turns, self._replay_erased = runtime, turns, replay_erased
+    def __init__(self, runtime: Runtime, turns: Sequence[NewTurn]) -> None:
+        self._runtime, self._turns = runtime, turns
         self._previous: dict[tuple[Ids, str], ConversationTurn | None] = {}
         self._incoming: dict[int, Incoming] = {}
         self._known: dict[int, ConversationTurn] = {}
@@ -117,6 +117,9 @@ class Batch:
         self._previous[key] = turn = store_turn(self._runtime, ledger, reading, self._previous[key])
         return turn
 
+    def knows(self, at: int) -> bool:
+        return at in self._known
+
     def was_erased(self, at: int, stored: ConversationTurn) -> bool:
         """Whether the turn's words were erased, as against cut short by a blocked category."""
         return stored.redacted and (at in self._known or stored.text != self._readings[at].turn.text)
@@ -126,7 +129,7 @@ class Batch:
         marks = {
             at: replay_mark(runtime, new.ids, new.turn.text, new.turn.turn_id)
             for at in places
-            if (new := self._turns[at]).turn.turn_id and not self._replay_erased
+            if (new := self._turns[at]).turn.turn_id
         }
         erased = erased_marks(pair.connection, marks.values())
         latest: dict[str, ConversationTurn | None] = {}

@@ -53,7 +53,9 @@ class Vectors:
             lock_settings(connection)
             if read_setting(connection, "space_id") == space_id:  # else another process got there first
                 write_setting(connection, "space", asdict(calibration))
-                write_setting(connection, "space_id", uuid4().hex)
+                # Other processes carry on through a rebuild with the same embedder.
+                if not (stored and calibration.matches(Calibration(**stored))):
+                    write_setting(connection, "space_id", uuid4().hex)
                 for pair in drop_vectors(connection) if stored else ():
                     work.request(connection, EMBED, pair, self._clock())
         self.space_id = None

@@ -76,7 +76,9 @@ class Dense:
     def genericness(self, rows: Rows) -> Floats:
         """How much more than the others each row is like everything that this pair says."""
         likeness: Floats = self._vectors[rows] @ self._centre()
-        return (likeness - likeness.mean()) * np.float32(self._calibration.scale * self._trust())
+        likeness -= likeness.mean()
+        likeness *= self._calibration.scale * self._trust()
+        return likeness
 
     def _trust(self) -> float:
         """A few rows say little about what is usual."""

@@ -28,7 +28,7 @@ _WHEN = re.compile(r"\b(?:when|how long|what (?:date|day|month|year|time)|which 
 _FOLLOW_UP = re.compile(
     r"^\W*(?:and|but|so|what about|how about|why|also)\b|\b(?:he|she|it|they|him|her|them|his|that|there|those)\b"
 )
-_ABOUT_PAST = re.compile(r"\b(?:used to|use to|before|previous\w*|former\w*|old|did|was|were|ever|have)\b")
+_ABOUT_PAST = re.compile(r"\b(?:used to|use to|before|previous\w*|former\w*|old|did|was|were|ever|have (?:i|we))\b")
 _ABOUT_AGENT = re.compile(r"\b(?:did you|have you|you (?:said|told|mentioned|suggested|recommended|promised)|your)\b")
 _ABOUT_USER = re.compile(r"\b(?:i|my|me|we|our)\b")
 _ABOUT_STORY = re.compile(r"\b(?:story|role.?play\w*|rp|campaign|adventure|character)\b")

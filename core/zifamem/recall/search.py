@@ -14,7 +14,7 @@ from zifamem.recall.features import Candidates, describe
 from zifamem.recall.query import Query
 from zifamem.recall.ranking import Ranking, rank
 from zifamem.records.kinds import KINDS
-from zifamem.records.memories import MemoryCategory, MemoryRecord, Recollection
+from zifamem.records.memories import MemoryCategory, MemoryRecord, MemoryStatus, Recollection
 from zifamem.records.turns import ConversationTurn
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.working_set import TURN, WorkingSet
@@ -23,7 +23,8 @@ from zifamem.text.secrets import conceal, mask
 PAST_MARK = "(no longer true) "
 PARTLY_PAST_MARK = "(since changed) "
 STORY_MARK = "(in a role-play) "
-_NEAR_COPY = 0.94
+_LONGEST_HISTORY = 20
+_NEAR_COPY = 0.92
 _MEMORY_HANDICAP = 0.1  # how much worse than its turn a memory may match, and still stand for it
 
 
@@ -56,11 +57,42 @@ def search(
     cited: set[str] = set()
     while batch := list(islice(picks, scope.top_k - len(results))):
         for result in _results(ledger, working_set, batch, ranking, scope.at):
-            # A turn that only repeats a memory above it adds nothing.
-            if result.memory or result.turn_ids[0] not in cited:
-                results.append(result)
-                cited.update(result.turn_ids)
+            pair = [*_successor(ledger, working_set, result, scope), result]
+            for found in reversed(pair) if query.asks_past else pair:
+                # A turn that only repeats a memory above it adds nothing.
+                if (found.memory.memory_id if found.memory else found.turn_ids[0]) not in cited:
+                    results.append(found)
+                    cited.update([*found.turn_ids, found.memory.memory_id] if found.memory else found.turn_ids)
+        del results[scope.top_k :]
     return results
+
+
+def _successor(ledger: Ledger, working_set: WorkingSet, result: Recollection, scope: Scope) -> list[Recollection]:
+    """Whatever finds a replaced memory wants the one that now stands in its place, at the same score."""
+    memory = result.memory
+    for _ in range(_LONGEST_HISTORY):
+        if not (memory and memory.replaced_by):
+            break
+        memory = next(iter(ledger.memories.with_ids([memory.replaced_by])), None)
+    if (
+        not memory
+        or memory is result.memory
+        or memory.status is not MemoryStatus.CURRENT
+        or scope.muted[working_set.row_of(memory.number)]
+    ):
+        return []
+    if scope.since or scope.until or (scope.categories is not None and memory.category not in scope.categories):
+        return []
+    return [_memory_result(working_set.memories(ledger, [memory.number])[0], result.score, result.signals, scope.at)]
+
+
+def _memory_result(memory: MemoryRecord, score: float, signals: dict[str, float], at: datetime) -> Recollection:
+    past, turn_ids = (
+        memory.valid_until is not None,
+        list(dict.fromkeys(item.turn_id for item in reversed(memory.evidence))),
+    )
+    text = STORY_MARK * memory.story + PAST_MARK * past + memory.text
+    return Recollection(text, score, signals, turn_ids, memory.said_at, faded(memory, at), None, past, memory.story)
 
 
 def find_candidates(
@@ -115,7 +147,13 @@ def _choices(
             holds_words = keywords.found[row] and not keywords.found[row] & ~np.bitwise_or.reduce(
                 keywords.found[memories[ours]]
             )
-            if must_be_memory or holds_words or memory_match[ours[0]] >= own_match[at] - _MEMORY_HANDICAP:
+            is_all_there_is = table["length"][row] <= table["length"][memories[ours]].sum()
+            if (
+                must_be_memory
+                or holds_words
+                or is_all_there_is
+                or memory_match[ours[0]] >= own_match[at] - _MEMORY_HANDICAP
+            ):
                 shown = 0
                 for place in ours:
                     found = int(keywords.found[memories[place]])
@@ -165,17 +203,12 @@ def _results(
     )
     for (number, start, end, past), score, parts in scored:
         record, signals = records[number], dict(zip(ranking.signals, parts, strict=True))
-        marks = STORY_MARK * record.story
         if isinstance(record, MemoryRecord):
-            turn_ids = list(dict.fromkeys(item.turn_id for item in reversed(record.evidence)))
-            text = marks + PAST_MARK * past + record.text
-            yield Recollection(
-                text, score, signals, turn_ids, record.said_at, faded(record, at), None, past, record.story
-            )
+            yield _memory_result(record, score, signals, at)
         else:
             turn = concealed(record)
             excerpt = turn.text if end - start >= len(record.text) else _excerpt(record.text, start, end)
-            text = marks + PARTLY_PAST_MARK * past + excerpt
+            text = STORY_MARK * record.story + PARTLY_PAST_MARK * past + excerpt
             yield Recollection(
                 text, score, signals, [record.turn_id], record.created_at, None, turn, past, record.story
             )

@@ -159,6 +159,14 @@ class Recollection:
 
 
 @dataclass(frozen=True, slots=True)
+class Consent:
+    """What one user allows."""
+
+    paused: bool
+    blocked_categories: frozenset[MemoryCategory]
+
+
+@dataclass(frozen=True, slots=True)
 class Withdrawal:
     """What one wish to forget took out of recall."""
 

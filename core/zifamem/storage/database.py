@@ -23,8 +23,8 @@ class Database(ABC):
     def close(self) -> None: ...
 
     @abstractmethod
-    def scrub(self) -> None:
-        """Clear deleted text out of the database's files, as far as it allows."""
+    def scrub(self, *, thorough: bool) -> bool:
+        """Clear deleted text out of the database's files. Returns False if a `thorough`, slow pass is still needed."""
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[Connection]:

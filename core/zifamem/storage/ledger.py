@@ -95,7 +95,11 @@ def update_user(connection: Connection, user_id: str, **changes: Any) -> None:
 
 
 def delete_user(connection: Connection, user_id: str) -> None:
+    """An opt-out outlives the erasure, or the next message would be remembered against the user's wish."""
+    user = read_user(connection, user_id)
     connection.execute(delete(schema.users).filter_by(user_id=user_id))
+    if user["paused"] or user["blocked"]:
+        update_user(connection, user_id, paused=user["paused"], blocked=user["blocked"])
 
 
 def list_pairs(connection: Connection, **equal: Any) -> list[tuple[str, str]]:

@@ -17,15 +17,20 @@ def is_current(connection: Connection) -> bool:
     if not inspect(connection).has_table(schema.VERSION_TABLE):
         return False
     revision = connection.scalar(select(table(schema.VERSION_TABLE, column("version_num"))))
-    if revision and revision != schema.REVISION and not any(_FOLDER.glob(f"versions/v{revision}_*.py")):
+    if revision not in (None, schema.REVISION):
+        check_known(revision)
+    return revision == schema.REVISION
+
+
+def check_known(revision: object) -> None:
+    if not any(path.name.startswith(f"v{revision}_") for path in (_FOLDER / "versions").iterdir()):
         raise StoreError(
             f"This store has format {revision}, from a newer ZifaMem; this one reads up to {schema.REVISION}. "
             "Upgrade ZifaMem. The store was not changed."
         )
-    return revision == schema.REVISION
 
 
-def upgrade(connection: Connection) -> None:
+def upgrade(connection: Connection, revision: str = "head") -> None:
     """Run under the database's write lock, so that of several processes one migrates and the rest find it done."""
     if is_current(connection):
         return
@@ -36,6 +41,6 @@ def upgrade(connection: Connection) -> None:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
     with _ALEMBIC_LOCK:
-        command.upgrade(config, "head")
+        command.upgrade(config, revision)
     if connection.scalar(select(schema.settings.c.name).filter_by(name="store_id")) is None:
         connection.execute(insert(schema.settings).values(name="store_id", value=secrets.token_hex(12)))

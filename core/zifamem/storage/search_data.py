@@ -27,6 +27,8 @@ PASSAGE = np.dtype(
         ("checksum", "<u4"),
     ]
 )
+# "Moved to Porto" must answer "where do I live?" at least as well as the "lives in Oslo" that it replaced.
+_ASKED_AS = {"city": "lives in", "job": "works as"}
 TERM = np.dtype("<u4")
 
 
@@ -71,6 +73,8 @@ def searchable_turn(turn: ConversationTurn) -> SearchData:
 def searchable_memory(memory: MemoryRecord) -> SearchData:
     """One passage. A topic boundary is indexed by its topic alone, so that other rows can be compared with it."""
     text = memory.value if memory.kind == "avoid" and memory.value else memory.text
+    if memory.kind in _ASKED_AS and memory.value and _ASKED_AS[memory.kind].split()[0] not in text:
+        text = f"User {_ASKED_AS[memory.kind]} {memory.value}. {text}"
     return SearchData(text, [(0, len(text))], None)
 
 

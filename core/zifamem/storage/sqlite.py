@@ -17,6 +17,7 @@ from zifamem.storage import migrate
 from zifamem.storage.database import Database, store_error
 
 _BUSY_SECONDS = 60
+_REWRITE_AT_ONCE_BYTES = 64 << 20
 
 
 class _Lane:
@@ -61,7 +62,7 @@ class SqliteDatabase(Database):
             self._use_write_ahead_log()
             if not current:
                 with self.transaction(write=True) as connection:
-                    migrate.upgrade(connection)
+                    self._prepare(connection)
         except BaseException:
             self.close()
             raise
@@ -73,12 +74,19 @@ class SqliteDatabase(Database):
             lane.run("BEGIN IMMEDIATE" if write else "BEGIN")
             yield lane.connection()
 
-    def scrub(self) -> None:
-        # secure_delete zeroes a deleted row, but not the copies that page splits left behind, nor the log.
+    def scrub(self, *, thorough: bool) -> bool:
+        # secure_delete zeroes a deleted row. A page split can leave a copy behind, which only rewriting the file
+        # clears.
         with self._writer.lock:
-            self._writer.run("VACUUM")
+            rewrite = thorough or not self.path or self.path.stat().st_size <= _REWRITE_AT_ONCE_BYTES
+            if rewrite and self.path:
+                self._writer.run("VACUUM")
             if self.path and self._writer.run("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
                 raise StoreError("Another connection is holding the store's journal open, so it was not yet cleared.")
+        return rewrite
+
+    def _prepare(self, connection: Connection) -> None:
+        migrate.upgrade(connection)
 
     def close(self) -> None:
         self.closed = True

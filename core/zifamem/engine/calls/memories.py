@@ -5,15 +5,13 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from zifamem.affect.reading import read_emotion
-from zifamem.affect.strength import faded, nudged, stability_of
+from zifamem.affect.strength import faded, nudged
 from zifamem.consolidation.comparison import slot_of
 from zifamem.consolidation.reconcile import admit, delete_with_derived, related, settle, supersede
 from zifamem.engine.calls.base import Calls, in_thread
 from zifamem.engine.learning import checked
-from zifamem.engine.reading import draft_memory
+from zifamem.engine.reading import draft_note
 from zifamem.engine.runtime import Ids
-from zifamem.extraction.notes import read_note
 from zifamem.extraction.support import find_quote, is_supported
 from zifamem.records.emotion import EmotionSignal
 from zifamem.records.errors import InvalidInputError
@@ -29,10 +27,9 @@ from zifamem.records.inputs import (
     check_text,
 )
 from zifamem.records.memories import MemoryCategory, MemoryRecord, MemoryStatus, Origin
-from zifamem.records.turns import ConversationTurn, Speaker
+from zifamem.records.turns import Speaker
 from zifamem.storage.ledger import Ledger, pair_of_memory
-from zifamem.storage.search_data import SearchData, searchable_memory
-from zifamem.text.secrets import mask, secret_spans
+from zifamem.text.secrets import mask
 
 _QUOTABLE_TURNS = 200
 
@@ -59,7 +56,9 @@ class MemoryCalls(Calls):
         """
         ids, importance = check_pair(user_id, agent_id), check_share(importance, "importance")
         session = None if source_session_id is None else check_id(source_session_id, "source_session_id")
-        memory, search = self._draft(ids, text, None if category is None else check_category(category), at, emotion)
+        memory, search = draft_note(
+            self._runtime, ids, text, None if category is None else check_category(category), at, emotion
+        )
         memory = replace(
             memory,
             importance=importance,
@@ -109,7 +108,7 @@ class MemoryCalls(Calls):
         if old is None:
             return None
         ids = (old.user_id, old.agent_id)
-        draft, search = self._draft(ids, text, old.category, None, None, like=old)
+        draft, search = draft_note(self._runtime, ids, text, old.category, None, None, like=old)
         with self._runtime.write(ids, create=False) as ledger:
             for latest in ledger.memories.with_ids([old.memory_id]):
                 if latest.status is not MemoryStatus.CURRENT:
@@ -128,33 +127,6 @@ class MemoryCalls(Calls):
                 delete_with_derived(ledger, [derived.number for derived in ledger.memories.citing([latest.number])])
                 return ledger.memories.with_evidence([settle(ledger, memory, related(ledger, memory))])[0]
         return None
-
-    def _draft(
-        self,
-        ids: Ids,
-        text: str,
-        category: MemoryCategory | None,
-        at: datetime | None,
-        emotion: EmotionSignal | None,
-        like: MemoryRecord | None = None,
-    ) -> tuple[MemoryRecord, SearchData]:
-        runtime, text = self._runtime, check_text(text, limit=MAX_MEMORY_CHARS, blank=False).strip()
-        if secret_spans(text):
-            raise InvalidInputError(
-                "text seems to hold a password, card number or key, and those are never remembered."
-            )
-        if emotion is not None and not isinstance(emotion, EmotionSignal):
-            raise InvalidInputError("emotion must be an EmotionSignal.")
-        at = runtime.time(at)
-        with runtime.read(ids) as ledger:
-            local = at.astimezone(runtime.zone(ledger.pair, at))
-        claim = read_note(text, category, local, runtime.encoder, like)
-        speaker = Speaker.AGENT if claim.kind == "self" else Speaker.USER
-        emotion = emotion or read_emotion([claim.text], runtime.encoder)
-        memory = draft_memory(claim, ConversationTurn(*ids, "", speaker, text, at, emotion=emotion), Origin.APP)
-        return replace(memory, stability=stability_of(claim.kind, emotion)), runtime.vectors.try_embed(
-            [searchable_memory(memory)]
-        )[0]
 
     def _owner(self, memory_id: Id, user_id: Id | None) -> Ids | None:
         user = None if user_id is None else check_id(user_id, "user_id")

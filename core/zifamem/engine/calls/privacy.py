@@ -1,12 +1,15 @@
-"""Calls that withdraw and erase."""
+"""Calls that withdraw, erase and set consent."""
+
+from collections.abc import Iterable
+from itertools import product
 
 from zifamem.consolidation.erasure import restore, withdraw
 from zifamem.engine.calls.base import in_thread
 from zifamem.engine.calls.memories import MemoryCalls
 from zifamem.engine.forgetting import erase_pair, erase_records, erase_session, erase_withdrawal, erasing
-from zifamem.records.inputs import MISSING, Id, check_id, check_pair
-from zifamem.records.memories import Withdrawal
-from zifamem.storage.ledger import delete_user, list_pairs
+from zifamem.records.inputs import MISSING, Id, check_categories, check_id, check_pair
+from zifamem.records.memories import Consent, MemoryCategory, Withdrawal
+from zifamem.storage.ledger import delete_user, list_pairs, read_user, update_user
 
 
 class PrivacyCalls(MemoryCalls):
@@ -74,6 +77,39 @@ class PrivacyCalls(MemoryCalls):
                 erase_pair(runtime, ledger)
         return bool(pairs)
 
+    def pause(self, user_id: Id = MISSING) -> None:
+        """Stop remembering and recalling for a user. Boundaries still hold, and nothing is deleted."""
+        self._update_user(user_id, paused=True)
+
+    def resume(self, user_id: Id = MISSING) -> None:
+        self._update_user(user_id, paused=False)
+
+    def get_consent(self, user_id: Id = MISSING) -> Consent:
+        with self._runtime.database.transaction() as connection:
+            user = read_user(connection, check_id(user_id, "user_id"))
+        return Consent(user["paused"], check_categories(user["blocked"]))
+
+    def set_consent(self, user_id: Id = MISSING, *, blocked_categories: Iterable[MemoryCategory | str]) -> None:
+        """Set the categories that this user does not allow. What is already in them is withdrawn until they do."""
+        blocked = check_categories(blocked_categories)
+        with self._runtime.write_many(self._update_user(user_id, blocked=sorted(blocked)), create=False) as ledgers:
+            for ledger, category in product(ledgers.values(), MemoryCategory):
+                if category not in blocked:
+                    restore(ledger, f"blocked:{category}")
+                elif memories := ledger.memories.find(category=category, withdrawal_id=None):
+                    withdraw(ledger, memories, withdrawal_id=f"blocked:{category}")
+
+    def _update_user(self, user_id: Id, **changes: object) -> list[tuple[str, str]]:
+        """Returns the user's pairs."""
+        user = check_id(user_id, "user_id")
+        with self._runtime.database.transaction(write=True) as connection:
+            update_user(connection, user, **changes)
+            return list_pairs(connection, user_id=user)
+
+    apause = in_thread(pause)
+    aresume = in_thread(resume)
+    aget_consent = in_thread(get_consent)
+    aset_consent = in_thread(set_consent)
     aerase_session = in_thread(erase_session)
     aerase_user = in_thread(erase_user)
     aforget = in_thread(forget)

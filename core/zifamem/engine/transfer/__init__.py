@@ -1,0 +1,1 @@
+"""Moving a user's data in and out as files."""

@@ -1,0 +1,20 @@
+"""Errors that say where in a file the trouble is, without quoting what is there."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pydantic import ValidationError
+
+from zifamem.records.errors import InvalidInputError
+
+
+@contextmanager
+def at_place(place: str) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"]).lstrip(".")
+        raise InvalidInputError(f"{place}, {path or 'the whole'}: {first['msg']}.") from None
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{place}: {error}") from None
