@@ -31,6 +31,8 @@ FIXED = {
     "emotion.intensity": 0.1,
     "keyword.bm25": 0.4,
     "mood.fit": 0.6,
+    "affect.proximity": 0.5,
+    "momentum.fit": 0.6,
     "past.outdated": -1.5,
 }
 

@@ -30,6 +30,8 @@ from zifamem.records.memories import (
 from zifamem.records.turns import ConversationTurn, SessionSummary, Speaker
 
 if TYPE_CHECKING:
+    from zifamem.affect.field import AffectState
+    from zifamem.affect.relationship import Timeline
     from zifamem.context.prompt import MemoryContext
     from zifamem.embedding.embedders import Embedder, OpenAIEmbedder
     from zifamem.engine.memory import ZifaMemory
@@ -42,6 +44,8 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `import zifamem` and `zifamem --help` stay quick.
 _LAZY = {
+    "AffectState": "affect.field",
+    "Timeline": "affect.relationship",
     "Embedder": "embedding.embedders",
     "HeuristicMemoryExtractor": "extraction.heuristic",
     "InMemoryStore": "storage.stores",
@@ -58,6 +62,7 @@ _LAZY = {
 }
 
 __all__ = [
+    "AffectState",
     "Claim",
     "ConfigError",
     "Consent",
@@ -88,6 +93,7 @@ __all__ = [
     "SessionSummary",
     "Speaker",
     "StoreError",
+    "Timeline",
     "UserProfile",
     "Utterance",
     "VectorIndex",

@@ -54,7 +54,7 @@ def slot_of(memory: MemoryRecord) -> str:
     kind, text = memory.kind, memory.text
     if kind == "job" and _WORKPLACE.search(text.partition(memory.value)[0] if memory.value else ""):
         return "workplace"
-    if kind in IDENTITY_SLOTS:
+    if kind in IDENTITY_SLOTS or kind == "support":
         return kind
     if kind == "diet" and _MEAT_DIET.search(memory.value):
         return "diet"
@@ -130,6 +130,45 @@ def contradicts(old: MemoryRecord, new: MemoryRecord) -> bool:
         )
         return bool(recounted) or _is_negated(old) != _is_negated(new)
     return False
+
+
+def paraphrases(old: MemoryRecord, new: MemoryRecord, similarity: float) -> bool:
+    """Whether two memories that are close in meaning differ only in wording."""
+    if (
+        not _same_scope(old, new)
+        or old.category is not new.category
+        or (old.kind != new.kind and old.kind in _BY_VALUE)
+    ):
+        return False
+    if (
+        _is_negated(old) != _is_negated(new)
+        or _numbers(old) != _numbers(new)
+        or (_names(old) and _names(new) and _names(old) != _names(new))
+    ):
+        return False
+    if old.type is MemoryType.EPISODIC and (
+        old.event_date != new.event_date or (not old.event_date and new.said_at - old.said_at > timedelta(30))
+    ):
+        return False
+    before, after = key_terms(old), key_terms(new)
+    if old.kind in _BY_VALUE:  # "red wine" and "white wine" are close, and not the same
+        return before == after
+    return (similarity >= 0.8 and (before <= after or after <= before)) or (
+        similarity >= 0.92 and overlap(before, after) >= 0.5
+    )
+
+
+def denies(old: MemoryRecord, new: MemoryRecord, similarity: float) -> bool:
+    """Whether `new` is `old` negated, in other words."""
+    lasting = (
+        {old.kind, new.kind} <= _LASTING - {"health", "diet"} and _same_scope(old, new) and _names(old) == _names(new)
+    )
+    return (
+        lasting
+        and similarity >= 0.7
+        and _is_negated(new) > _is_negated(old)
+        and _without_numbers(new) <= _without_numbers(old)
+    )
 
 
 def may_replace(old: MemoryRecord, new: MemoryRecord) -> bool:

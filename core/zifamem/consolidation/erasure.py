@@ -5,7 +5,7 @@ from dataclasses import replace
 from uuid import uuid4
 
 from zifamem.consolidation.comparison import key_terms, repeats
-from zifamem.consolidation.reconcile import delete_with_derived, related, settle
+from zifamem.consolidation.reconcile import delete_derived, delete_with_derived, related, settle
 from zifamem.consolidation.redaction import Redactor, cut, is_blank
 from zifamem.consolidation.summary import refresh_summaries
 from zifamem.records.emotion import NEUTRAL
@@ -30,14 +30,13 @@ def withdraw(
         ledger.memories.save(
             replace(memory, status=MemoryStatus.WITHDRAWN, withdrawal_id=memory.withdrawal_id or withdrawal_id)
         )
-    delete_with_derived(
-        ledger, [memory.number for memory in ledger.memories.citing([memory.number for memory in memories])]
-    )
+    memories = [memory for memory in memories if memory.origin is not Origin.CONSOLIDATION]
     sources = [*turns, *ledger.turns.get({item.turn for memory in memories for item in memory.evidence})]
     hidden = {turn.number: turn for turn in [*sources, *_replies(ledger, sources)] if not turn.withdrawal_id}
     if memories:
         echoes = Redactor(memories, _others(ledger, memories), lambda word: True)
         hidden |= {turn.number: turn for turn in ledger.turns.find(withdrawal_id=None) if echoes.spans(turn.text)}
+    delete_derived(ledger, [*hidden, *(memory.number for memory in memories)])
     for turn in hidden.values():
         ledger.turns.save(replace(turn, withdrawal_id=withdrawal_id))
     refresh_summaries(ledger, {turn.conversation for turn in hidden.values()})
@@ -69,7 +68,11 @@ def erase(
     is_common: Callable[[str], bool],
 ) -> list[ConversationTurn | Message]:
     """Erase the memories, and all of `whole_turns` but the other facts in them. Returns what changed, as it was."""
-    memories = ledger.memories.with_evidence(list(memories))
+    # A reflection is only a reading of other records, so erasing it leaves them as they are.
+    delete_with_derived(ledger, [memory.number for memory in memories if memory.origin is Origin.CONSOLIDATION])
+    memories = ledger.memories.with_evidence(
+        [memory for memory in memories if memory.origin is not Origin.CONSOLIDATION]
+    )
     remove: dict[int, list[Span]] = {turn.number: [(0, len(turn.text))] for turn in whole_turns}
     for item in (item for memory in memories for item in memory.evidence):
         remove.setdefault(item.turn, []).append((item.start, item.end))
@@ -87,6 +90,7 @@ def erase(
     messages = _redact_transcript(ledger, redactor, rewritten, close_by)
     for memory in surviving:
         if (redacted := redactor.memory(memory)) != memory:
+            delete_derived(ledger, [memory.number])
             ledger.memories.save(redacted, searchable_memory(redacted))
     for conversation in ledger.conversations.find():
         texts = {name: redactor.text(getattr(conversation, name), close_by=True) for name in ("note", "recap")}
@@ -104,6 +108,7 @@ def _redact_turn(
     metadata, name = redactor.data(turn.metadata, close_by=close_by), turn.name and redactor.text(turn.name)
     if not remove and (metadata, name) == (turn.metadata, turn.name):
         return turn
+    delete_derived(ledger, [turn.number])
     others = ledger.memories.with_evidence(ledger.memories.citing([turn.number]))
     keep = [
         (memory.number, (item.start, item.end))
@@ -177,7 +182,11 @@ def find_repeats(ledger: Ledger, memories: Sequence[MemoryRecord]) -> list[Memor
 
 def _others(ledger: Ledger, memories: Sequence[MemoryRecord]) -> list[MemoryRecord]:
     numbers = {memory.number for memory in memories}
-    return [memory for memory in ledger.memories.find(withdrawal_id=None) if memory.number not in numbers]
+    return [
+        memory
+        for memory in ledger.memories.find(withdrawal_id=None)
+        if memory.number not in numbers and memory.origin is not Origin.CONSOLIDATION
+    ]
 
 
 def _replies(ledger: Ledger, turns: Sequence[ConversationTurn]) -> list[ConversationTurn]:

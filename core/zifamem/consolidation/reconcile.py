@@ -1,6 +1,6 @@
 """Fit a new memory in with the rest: add to the one it repeats, replace those it contradicts, or join history."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from zifamem.affect.strength import repeated
@@ -51,7 +51,9 @@ def related(ledger: Ledger, memory: MemoryRecord) -> list[MemoryRecord]:
     # An old fact that arrives late may already have been ended by words that don't name it.
     if memory.kind in ("job", "city"):
         others += ledger.memories.find(kind=f"ex{memory.kind}", limit=2)
-    return [old for old in others if old.status is not MemoryStatus.WITHDRAWN]
+    return [
+        old for old in others if old.status is not MemoryStatus.WITHDRAWN and old.origin is not Origin.CONSOLIDATION
+    ]
 
 
 def settle(ledger: Ledger, memory: MemoryRecord, others: Sequence[MemoryRecord]) -> MemoryRecord:
@@ -85,6 +87,7 @@ def lift_boundary(ledger: Ledger, topic: str, turn: ConversationTurn) -> None:
 def retract(ledger: Ledger, turns: Sequence[ConversationTurn]) -> None:
     """Undo what was learned from these turns, as if they had never been said."""
     numbers = {turn.number for turn in turns}
+    delete_derived(ledger, numbers)
     cited = ledger.memories.with_evidence(ledger.memories.citing(numbers))
     gone, kept = [], []
     for memory in cited:
@@ -122,10 +125,19 @@ def remove_turns(ledger: Ledger, turns: Sequence[ConversationTurn]) -> None:
 
 def delete_with_derived(ledger: Ledger, numbers: Sequence[int]) -> None:
     """Delete memories and all that was built on them. Consolidation rebuilds what still has enough support."""
-    while numbers:
-        derived = [memory.number for memory in ledger.memories.citing(numbers)]
-        ledger.memories.delete(numbers)
-        numbers = sorted(set(derived) - set(numbers))
+    built = [memory.number for memory in ledger.memories.citing(numbers, derived=True)]
+    for episode in ledger.memories.get(
+        {source for _, source in ledger.memories.sources([*numbers, *built])} - set(numbers)
+    ):
+        if episode.status is MemoryStatus.ARCHIVED:
+            ledger.memories.save(replace(episode, status=MemoryStatus.CURRENT))
+    ledger.memories.delete([*numbers, *built])
+
+
+def delete_derived(ledger: Ledger, sources: Collection[int]) -> None:
+    """Delete what consolidation built on these turns or memories."""
+    if built := ledger.memories.citing(sources, derived=True):
+        delete_with_derived(ledger, [memory.number for memory in built])
 
 
 def _is_twin(old: MemoryRecord, draft: MemoryRecord) -> bool:

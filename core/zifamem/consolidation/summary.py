@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from zifamem.affect.arc import arc_in_words
-from zifamem.records.kinds import BOUNDARIES
+from zifamem.records.kinds import BOUNDARIES, THREAD_KINDS
 from zifamem.records.memories import MemoryRecord, MemoryStatus
 from zifamem.records.turns import Conversation, ConversationTurn, SessionSummary, Speaker
 from zifamem.storage.ledger import Ledger
@@ -15,7 +15,7 @@ from zifamem.text.secrets import mask
 from zifamem.text.topics import topic_words
 
 _FACTS, _TOPICS = 8, 4
-_PEAK = 0.6
+_PEAK, _FELT = 0.6, 0.35
 
 
 def summarise(ledger: Ledger, conversation: Conversation) -> Conversation:
@@ -24,6 +24,7 @@ def summarise(ledger: Ledger, conversation: Conversation) -> Conversation:
     turns = [turn for turn in everything if turn.eligible and not turn.withdrawal_id and not turn.story]
     own = [turn for turn in turns if turn.speaker is Speaker.USER]
     memories = sorted(ledger.memories.citing([turn.number for turn in turns]), key=lambda memory: -memory.importance)
+    felt = [turn.emotion for turn in own if abs(turn.emotion.valence) >= _FELT]
     peak = max((turn.emotion.intensity for turn in own), default=0.0)
     digest = {
         "memories": sorted(memory.number for memory in memories[:_FACTS]),
@@ -31,6 +32,7 @@ def summarise(ledger: Ledger, conversation: Conversation) -> Conversation:
         "trend": arc_in_words([turn.emotion for turn in own]),
         "valence": round(fmean([turn.emotion.valence for turn in own] or [0]), 3),
         "importance": round(max([0.1, 0.6 * peak, *(memory.importance for memory in memories)]), 3),
+        "left_feeling": felt[-1].mood if felt and felt[-1].valence < 0 else "",
         "peak": peak >= _PEAK,
         "turns": len(everything),
         "story": any(turn.story for turn in everything),
@@ -48,7 +50,7 @@ def summary_of(
 ) -> SessionSummary:
     """`memories` are those in the digest. A `discreet` summary gives no topics, as one of them is off limits."""
     digest = conversation.digest
-    current = [memory for memory in memories if memory.status is MemoryStatus.CURRENT]
+    current = [memory for memory in memories if memory.status in (MemoryStatus.CURRENT, MemoryStatus.ARCHIVED)]
     facts = [memory for memory in current if may_tell(memory)]
     # Topics and a recap are in the words of the day, which may since have stopped being true.
     reliable = not discreet and len(current) == len(memories)
@@ -67,6 +69,10 @@ def summary_of(
         had_emotional_peak=digest.get("peak", False),
         turn_count=digest.get("turns", 0),
         created_at=conversation.last_at,
+        unresolved=[memory.text for memory in current if memory.kind in THREAD_KINDS and not memory.resolved_by],
+        needs=f"They left feeling {feeling}, so a gentle check-in may help."
+        if (feeling := digest.get("left_feeling"))
+        else "",
         note="" if discreet else conversation.note,
     )
 

@@ -1,7 +1,7 @@
 """Word each part of the context, and say how much it matters."""
 
 from collections.abc import Collection, Iterator, Sequence
-from datetime import date, datetime, timedelta, tzinfo
+from datetime import date, timedelta, tzinfo
 
 from zifamem.affect.arc import arc_in_words
 from zifamem.context.profile import IDENTITY_FIELDS
@@ -13,10 +13,12 @@ from zifamem.text.prompt_safety import inert
 from zifamem.text.segments import shorten
 
 _TURN_CHARS = 480
-_ESSENTIAL = frozenset({*IDENTITY_FIELDS, "identity", "health", "diet"})
+_NOTICEABLE_MOOD = 0.3
+_ESSENTIAL = frozenset({*IDENTITY_FIELDS, "identity", "health", "diet", "support"})
 
 # The order in which things are kept under a tight budget.
-BOUNDARY, INSTRUCTION, NEWEST_TURN, ESSENTIAL, RECALLED, FEELING, SUMMARY, BACKGROUND = 100, 90, 80, 70, 60, 50, 45, 30
+BOUNDARY, INSTRUCTION, NEWEST_TURN, ESSENTIAL = 100, 90, 80, 70
+ARRIVAL, RECALLED, FEELING, SUMMARY, BACKGROUND = 61, 60, 50, 45, 30
 
 
 def standing_lines(memories: Sequence[MemoryRecord], recalled: dict[int, tuple[int, Recollection]]) -> Iterator[Line]:
@@ -52,20 +54,59 @@ def summary_lines(summaries: Sequence[SessionSummary], zone: tzinfo) -> Iterator
         yield Line(Section.SUMMARIES, text, SUMMARY - 8 * age, summary=summary)
 
 
-def conversation_lines(turns: Sequence[ConversationTurn], at: datetime, zone: tzinfo) -> Iterator[Line]:
+def conversation_lines(turns: Sequence[ConversationTurn]) -> Iterator[Line]:
     for place, turn in enumerate(turns):
         age = len(turns) - 1 - place
-        when = (
-            f" ({_day(turn.created_at.astimezone(zone).date())})" if at - turn.created_at > timedelta(hours=18) else ""
-        )
-        text = f"{_speaker(turn)}{when}: {inert(shorten(turn.text, _TURN_CHARS))}"
+        text = f"{_speaker(turn)}: {inert(shorten(turn.text, _TURN_CHARS))}"
         yield Line(Section.CONVERSATION, text, NEWEST_TURN - age if age < 2 else RECALLED - 2 * age, turn=turn)
 
 
-def feeling_lines(turns: Sequence[ConversationTurn]) -> Iterator[Line]:
+def feeling_lines(turns: Sequence[ConversationTurn], mood: float) -> Iterator[Line]:
     arc = arc_in_words([turn.emotion for turn in turns if turn.speaker is Speaker.USER and not turn.story])
     if arc != "neutral":
         yield Line(Section.FEELING, f"In this conversation the user has seemed {arc}.", FEELING)
+    if abs(mood) >= _NOTICEABLE_MOOD:
+        yield Line(
+            Section.FEELING, f"Over the last few days their mood has been {'good' if mood > 0 else 'low'}.", FEELING - 8
+        )
+
+
+def absence_lines(away: timedelta, last: SessionSummary) -> Iterator[Line]:
+    yield Line(Section.ARRIVAL, f"- The last conversation was {_length(away)} ago. {last.needs}".strip(), ARRIVAL)
+    if last.note:
+        yield Line(
+            Section.ARRIVAL, f'- The agent\'s note to itself: "{inert(shorten(last.note, _TURN_CHARS))}"', ARRIVAL + 1
+        )
+
+
+def thread_line(thread: MemoryRecord, today: date) -> Line:
+    ahead = (thread.event_date - today).days if thread.event_date else None
+    if thread.kind == "conflict":
+        state = "Not yet repaired"
+    elif ahead is None:
+        state = "Still open"
+    elif ahead < 0:
+        state = f"This was {'yesterday' if ahead == -1 else f'{-ahead} days ago'}, and there is no word on how it went"
+    else:
+        state = f"This is {('today', 'tomorrow')[ahead] if ahead < 2 else f'in {ahead} days'}"
+    said = f"said on {_day(thread.said_at.date())}"
+    return Line(
+        Section.ARRIVAL,
+        f"- {state} ({said}): {inert(shorten(thread.text, _TURN_CHARS))}",
+        ARRIVAL + thread.importance,
+        thread,
+    )
+
+
+def reflection_line(memory: MemoryRecord) -> Line:
+    return Line(Section.ARRIVAL, f"- Noticed meanwhile: {inert(memory.text)}", BACKGROUND + 5, memory)
+
+
+def _length(time: timedelta) -> str:
+    units = (("year", 365 * 1440), ("month", 30 * 1440), ("week", 7 * 1440), ("day", 1440), ("hour", 60), ("minute", 1))
+    minutes = max(1, time // timedelta(minutes=1))
+    unit, size = next((unit, size) for unit, size in units if minutes >= size * (2 if size > 1440 else 1))
+    return f"{round(minutes / size)} {unit}{'s' * (round(minutes / size) > 1)}"
 
 
 def instruction_lines(section: Section, instructions: Collection[str]) -> Iterator[Line]:

@@ -13,6 +13,8 @@ _GROUPS: list[tuple[tuple[str, ...], int | None]] = [
     *(((kind,), 2) for kind in IDENTITY_FIELDS),
     (("identity",), 4),
     (("health", "diet"), 12),
+    (("support",), 1),
+    (("pattern",), 2),
     (("person", "pet"), 3),
     (("like", "preference"), 3),
     (("dislike",), 2),

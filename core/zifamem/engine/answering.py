@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from zifamem.affect.reading import read_emotion
+from zifamem.engine.feelings import current_affect
 from zifamem.engine.runtime import Ids, Runtime
 from zifamem.recall.boundaries import muted_rows
 from zifamem.recall.candidates import Dense, Mask
-from zifamem.recall.query import Query, read_query, weighted_texts, without_names
+from zifamem.recall.query import Leaning, Query, is_greeting, read_query, weighted_texts, without_names
 from zifamem.recall.search import Scope, search
 from zifamem.records.errors import InvalidInputError
 from zifamem.records.inputs import check_text
@@ -42,6 +43,8 @@ class Asking:
         """With an app's re-ranker, more than `top_k`: pass them to `reranked` once the snapshot is closed."""
         runtime = self.runtime
         if self.ledger.pair.paused or not top_k or not self.query.text.strip() or len(self.working_set.rows) == 1:
+            return []
+        if is_greeting(self.query.text):
             return []
         top_k = max(top_k, _RERANKED) if runtime.settings.reranker else top_k
         scope = Scope(top_k, self.at, self.muted, disabled=runtime.settings.disabled_signals, **filters)
@@ -77,7 +80,7 @@ def asking(runtime: Runtime, ids: Ids, messages: Sequence[str], at: datetime) ->
             raise runtime.vectors.mismatch()
         zone, calibration = runtime.zone(ledger.pair, at), runtime.vectors.calibration
         query = read_query(
-            texts, at.astimezone(zone), working_set.speakers, _leaning(runtime, working_set, unnamed[0][0], at)
+            texts, at.astimezone(zone), working_set.speakers, _leaning(runtime, ledger, working_set, unnamed[0][0], at)
         )
         muted = muted_rows(ledger, working_set, calibration, messages[-1], vector)
         yield Asking(runtime, ledger, working_set, query, Dense(working_set, vector, calibration), muted, at, zone)
@@ -85,13 +88,17 @@ def asking(runtime: Runtime, ids: Ids, messages: Sequence[str], at: datetime) ->
         runtime.worker.wake()
 
 
-def _leaning(runtime: Runtime, working_set: WorkingSet, text: str, at: datetime) -> float:
+def _leaning(runtime: Runtime, ledger: Ledger, working_set: WorkingSet, text: str, at: datetime) -> Leaning:
     """Supportive recall offers a low user better memories. Congruent recall matches how they feel."""
-    mood = runtime.settings.mood
-    if mood == "off" or not text.strip() or (mood == "supportive" and not FIRST_PERSON.search(text.lower())):
-        return 0
-    valence = read_emotion([text], runtime.encoder).valence
-    return valence if mood == "congruent" else max(0.0, -valence - 0.2)
+    setting = runtime.settings.mood
+    if setting == "off" or not text.strip() or (setting == "supportive" and not FIRST_PERSON.search(text.lower())):
+        return Leaning()
+    emotion = read_emotion([text], runtime.encoder)
+    if setting == "supportive":
+        return Leaning(max(0.0, -emotion.valence - 0.2))
+    state = current_affect(ledger, working_set, at)
+    core = ((emotion.valence + state.valence) / 2, (emotion.arousal + (state.arousal or emotion.arousal)) / 2)
+    return Leaning(emotion.valence + state.mood, core, state.momentum)
 
 
 def reranked(runtime: Runtime, query: str, results: list[Recollection], top_k: int) -> list[Recollection]:

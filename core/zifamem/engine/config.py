@@ -49,6 +49,8 @@ class Settings(BaseModel):
     ] = frozenset()
     mood: Literal["supportive", "congruent", "off"] = "supportive"
     disabled_signals: Annotated[frozenset[str], BeforeValidator(_listed)] = frozenset()
+    keep_turns_days: float | None = Field(None, gt=0, le=36_500)
+    max_memories: int | None = Field(None, gt=0)
     background: bool = True
     cache_mb: int = Field(128, ge=0)
     reranker: Callable[..., Any] | None = None

@@ -6,12 +6,14 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from zifamem.consolidation.summary import summary_of
+from zifamem.consolidation.summary import summarise, summary_of
 from zifamem.context import lines
 from zifamem.context.profile import build_profile
 from zifamem.context.prompt import Line, MemoryContext, Section
 from zifamem.context.selection import standing_numbers
 from zifamem.engine.answering import Asking, asking, reranked
+from zifamem.engine.arrival import arrival_lines
+from zifamem.engine.feelings import mood_at
 from zifamem.engine.runtime import Ids, Runtime
 from zifamem.recall.query import is_follow_up
 from zifamem.recall.search import concealed, days
@@ -35,6 +37,7 @@ class ContextRequest:
     visible: Collection[str] = ()  # the texts that the app's own chat window shows
     rules: Collection[str] = ()
     directives: Collection[str] = ()
+    arriving: bool = False
 
 
 def build_context(runtime: Runtime, ids: Ids, request: ContextRequest) -> MemoryContext:
@@ -62,9 +65,20 @@ def build_context(runtime: Runtime, ids: Ids, request: ContextRequest) -> Memory
             and not found.past
             and int(working_set.rows["checksum"][working_set.row_of(found.memory.turn or 0)]) in seen
         }
+        opening = (
+            request.session_id is not None
+            and len(recent) < _RECENT_TURNS
+            and all(turn.speaker is not Speaker.AGENT for turn in recent)
+        )
         earlier = [] if paused else list(_earlier_conversations(ask, current))
+        arrival = []
+        if earlier and (request.arriving or opening):
+            last, memories, discreet = earlier[0]
+            arrival = list(arrival_lines(ask, last, summary_of(last, ids, memories, discreet=discreet), recent))
+        mood = 0 if paused else mood_at(working_set, request.at)
     results = reranked(runtime, messages[-1], results, request.top_k)
-    told = {memory.number for memory in standing} | {found.memory.number for found in results if found.memory}
+    threads = {line.memory.number for line in arrival if line.memory}
+    told = threads | {memory.number for memory in standing} | {found.memory.number for found in results if found.memory}
     quoted = {found.turn.number for found in results if found.turn}
     summaries = [
         summary_of(
@@ -77,12 +91,13 @@ def build_context(runtime: Runtime, ids: Ids, request: ContextRequest) -> Memory
         for conversation, memories, discreet in earlier
     ]
     parts = [
-        *_memory_lines(ask, standing, results, in_window),
+        *_memory_lines(ask, standing, results, in_window | threads),
+        *arrival,
         *lines.instruction_lines(Section.RULES, request.rules),
         *lines.instruction_lines(Section.DIRECTIVES, request.directives),
         *lines.summary_lines(summaries, ask.zone),
-        *lines.feeling_lines(recent),
-        *lines.conversation_lines(shown, request.at, ask.zone),
+        *lines.feeling_lines(recent, mood),
+        *lines.conversation_lines(shown),
     ]
     return MemoryContext(build_profile(*ids, [memory for memory in standing if memory.owner is Speaker.USER]), parts)
 
@@ -120,7 +135,7 @@ def _current_conversation(ask: Asking, session_id: str | None) -> tuple[Conversa
         return None, []
     table = ask.working_set.rows[rows]
     conversation = ask.ledger.conversations.get([int(table["conversation"][-1])])[0]
-    if conversation.ended:
+    if conversation.ended or ask.at - conversation.last_at > ask.runtime.idle_gap:
         return None, []
     ours = (table["conversation"] == conversation.number) & ~ask.muted[rows]
     return conversation, [concealed(turn) for turn in ask.working_set.turns(ask.ledger, table["number"][ours].tolist())]
@@ -132,6 +147,14 @@ def _earlier_conversations(
     """The latest closed ones, each with the memories that may be told of it, and whether it touched a muted topic."""
     working_set = ask.working_set
     closed = ask.ledger.conversations.closed(started_by=ask.at, limit=_SUMMARIES + 1)
+    # One that has gone idle counts too, though nothing has closed it yet.
+    idle = [
+        found for found in ask.ledger.conversations.find(closed=False) if ask.at - found.last_at > ask.runtime.idle_gap
+    ]
+    closed = sorted(
+        [*closed, *(summarise(ask.ledger, found) for found in idle[-_SUMMARIES:])],
+        key=lambda found: (found.last_at, found.number),
+    )[::-1]
     off_limits = set(working_set.rows["conversation"][ask.muted].tolist())
     for conversation in [found for found in closed if not current or found.number != current.number][:_SUMMARIES]:
         numbers = [

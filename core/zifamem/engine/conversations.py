@@ -4,13 +4,14 @@ from dataclasses import replace
 from datetime import datetime
 
 from zifamem.consolidation.summary import summarise
+from zifamem.consolidation.threads import close_threads
 from zifamem.engine.runtime import Runtime
 from zifamem.records.turns import Conversation, ConversationTurn
 from zifamem.storage.ledger import Ledger
 
 CLOSE = "close"
 # Work that follows the close of a conversation, for the handlers that this process has.
-REFINE, CONSOLIDATE = "refine", "consolidate"
+REFINE, CONSOLIDATE, RETAIN = "refine", "consolidate", "retain"
 
 
 def conversation_for(runtime: Runtime, ledger: Ledger, turn: ConversationTurn, now: datetime) -> Conversation:
@@ -33,9 +34,10 @@ def conversation_for(runtime: Runtime, ledger: Ledger, turn: ConversationTurn, n
 
 
 def close(runtime: Runtime, ledger: Ledger, conversation: Conversation) -> Conversation:
+    close_threads(ledger, conversation)
     conversation = summarise(ledger, replace(conversation, closed=True))
     ledger.conversations.save(conversation)
-    for kind in (REFINE, CONSOLIDATE):
+    for kind in (REFINE, CONSOLIDATE, RETAIN):
         if kind in runtime.worker.handlers:
             ledger.request(kind, runtime.now())
     return conversation

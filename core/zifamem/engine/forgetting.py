@@ -13,7 +13,7 @@ from zifamem.engine.runtime import Ids, Runtime
 from zifamem.engine.vectors import EMBED
 from zifamem.recall.topics import records_about
 from zifamem.records.kinds import BOUNDARIES
-from zifamem.records.memories import MemoryRecord
+from zifamem.records.memories import MemoryRecord, Origin
 from zifamem.records.turns import ConversationTurn, Message, Speaker
 from zifamem.storage import work
 from zifamem.storage.ledger import Ledger, add_erased_marks
@@ -89,7 +89,9 @@ def erase_session(runtime: Runtime, ledger: Ledger, session_id: str) -> bool:
 
 
 def erase_pair(runtime: Runtime, ledger: Ledger) -> None:
-    remember_erased(runtime, ledger, [*ledger.turns.find(), *ledger.messages.find(), *ledger.memories.find(turn=None)])
+    remember_erased(
+        runtime, ledger, [*ledger.turns.find(), *ledger.messages.find(), *ledger.memories.find(origin=Origin.APP)]
+    )
     ledger.erase_all()
     ledger.request(SCRUB, runtime.now())
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from zifamem.affect.strength import importance_of, rehearsed
+from zifamem.affect.strength import importance_of
+from zifamem.consolidation.feedback import note_use, react_in_chat
 from zifamem.consolidation.reconcile import admit, lift_boundary, retract
 from zifamem.consolidation.redaction import GAP, is_blank
 from zifamem.consolidation.summary import refresh_summaries
@@ -44,12 +45,7 @@ def store_turn(
     ledger.conversations.save(
         replace(conversation, last_turn=turn.number, refined_to=conversation.refined_to if awaits_llm else turn.number)
     )
-    for memory in ledger.memories.with_ids(turn.used):
-        ledger.memories.save(
-            replace(
-                rehearsed(memory, turn.created_at), access_count=memory.access_count + 1, last_accessed=turn.created_at
-            )
-        )
+    note_use(ledger, turn)
     if REFINE in runtime.worker.handlers and conversation.refined_to == conversation.last_turn:
         ledger.request(REFINE, now + _LONGEST_UNREFINED)  # sooner, once the conversation closes
     return _learn(runtime, ledger, turn, reading.findings, marked=marked)
@@ -123,6 +119,8 @@ def _learn(
             story = marked or found.claim.kind == "play"
         elif found.claim.kind == "lift":
             lift_boundary(ledger, found.claim.value, turn)
+        elif found.claim.kind in ("praise", "dispute"):
+            react_in_chat(ledger, turn, disputes=found.claim.kind == "dispute")
         elif found.claim.kind == "keep":
             _keep_last_said(runtime, ledger, turn)
         elif found.claim.kind == "forget":

@@ -12,7 +12,8 @@ from zifamem.engine.calls.reading import ReadingCalls
 from zifamem.engine.calls.transfer import TransferCalls
 from zifamem.engine.calls.turns import TurnCalls
 from zifamem.engine.config import Settings, load_settings, read_config
-from zifamem.engine.conversations import CLOSE, REFINE, close_untouched
+from zifamem.engine.consolidating import consolidate_job, retain_job
+from zifamem.engine.conversations import CLOSE, CONSOLIDATE, REFINE, RETAIN, close_untouched
 from zifamem.engine.forgetting import COMPACT, SCRUB, scrub
 from zifamem.engine.learning import embed_missing
 from zifamem.engine.refining import refine
@@ -44,7 +45,15 @@ class ZifaMemory(TurnCalls, ReadingCalls, PrivacyCalls, LifecycleCalls, Transfer
         self._runtime = runtime = Runtime(load_settings(given))
         # The worker thread holds the runtime but not this object, so one that is dropped unclosed still shuts down.
         self._shut_down = weakref.finalize(self, runtime.close)
-        jobs = {EMBED: embed_missing, CLOSE: close_untouched, SCRUB: scrub, COMPACT: scrub}
+        jobs = {
+            EMBED: embed_missing,
+            CLOSE: close_untouched,
+            SCRUB: scrub,
+            COMPACT: scrub,
+            CONSOLIDATE: consolidate_job,
+        }
+        if runtime.settings.keep_turns_days is not None:
+            jobs[RETAIN] = retain_job
         if isinstance(runtime.extractor, LLMMemoryExtractor):
             jobs[REFINE] = refine
         runtime.worker.handlers.update({kind: partial(job, runtime) for kind, job in jobs.items()})
@@ -72,7 +81,9 @@ class ZifaMemory(TurnCalls, ReadingCalls, PrivacyCalls, LifecycleCalls, Transfer
         if runtime.index:
             runtime.index.try_attach(insist=True)
             runtime.index.catch_up()
-        return runtime.worker.flush(lambda job: job.kind != CLOSE or job.due_at <= runtime.now(), timeout=timeout)
+        return runtime.worker.flush(
+            lambda job: job.kind not in (CLOSE, RETAIN) or job.due_at <= runtime.now(), timeout=timeout
+        )
 
     def reindex(self) -> list[PendingWork]:
         """Embed everything again, and refill the index. If it is cut short, the next open or `flush` carries on."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from zifamem.extraction.protocol import Utterance
+from zifamem.extraction.reactions import reactions
 from zifamem.extraction.tagger import Tagged, tag
 from zifamem.extraction.values import entities_of, values_of, when_of
 from zifamem.extraction.vetting import vetted
@@ -44,6 +45,8 @@ class HeuristicMemoryExtractor:
                 (claim.entities[-1] for claim in reversed(claims) if claim.kind != "city" and claim.entities), None
             )
             claims += _claims(tagged, utterance, antecedent)
+        if utterance.speaker is Speaker.USER:
+            claims += reactions(utterance, claims)
         if claims and _REQUESTED.search(utterance.text):
             return [replace(claim, requested=True) for claim in claims]
         return claims

@@ -4,15 +4,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from zifamem.affect.reading import read_emotion
 from zifamem.extraction.protocol import Utterance
 from zifamem.extraction.tagger import Tagged
 from zifamem.extraction.values import DANGLING
 from zifamem.records.kinds import AGENT_KINDS, BOUNDARIES, REQUESTS
 from zifamem.records.turns import Speaker
 from zifamem.text.dates import TIME_WORD
+from zifamem.text.grammar import is_past
 from zifamem.text.secrets import MASK
 from zifamem.text.segments import sentence_spans
-from zifamem.text.traits import FIRST_PERSON
+from zifamem.text.traits import FIRST_PERSON, SECOND_PERSON
 
 _MIN_CONFIDENCE = 0.6
 # These kinds overwrite, withdraw or silence something, or put words in someone's mouth, so a mistake costs more.
@@ -27,8 +29,16 @@ _CUES = {
     "job": re.compile(r"\?|guess|work|job|living|career|\bhere\b|by trade|\bas an?\b|being|been|promot|years|start"),
     "city": re.compile(r"\?|guess|liv(?:e|ing)|home|mov|based|settled|\bhere\b|relocat|resident|local"),
 }
-# These silence or hide things, so the tagger's word alone is not enough: the sentence must have some wording for it.
+# These end, silence or hide things, so the tagger's word alone is not enough: the sentence must have some wording for
+# it.
 _ASKS = {
+    "exjob": re.compile(
+        r"job|work|quit|fired|laid|lay.?off|resign|retir|sack|redundan|let (?:me )?go|notice|employ|used to"
+        r"|former|career"
+        r"|last (?:day|shift)|contract|company|firm|any ?more|no longer|\bex\b|was an?\b|years|canned"
+        r"|walked out|g[ia]ve.? up"
+    ),
+    "excity": re.compile(r"liv(?:e|ing)|mov|home|used to|any ?more|no longer|for good|years|behind|goodbye|sold"),
     "forget": re.compile(
         r"forg[eo]t|delet|eras|remov|wip(?:e|ing)|scr(?:ap|atch|ub)|strike|purg|\bclear|\bdrop|discard|disregard|expunge"
         r"|\bun-?(?:say|remember|know|learn|hear|see|do)|(?:never|n['’]?t|not) (?:just )?(?:sa(?:y|id)"
@@ -59,6 +69,13 @@ _CLAUSE_REST = re.compile(r"(?: [\w'’-]+){1,8}?(?=\s*(?:$|[^\w\s'’-])| (?:bu
 _PASTED = re.compile(r'"[^"]{12,2000}"|“[^“”]{12,2000}”|```.*?(?:```|\Z)|^>.*?$', re.DOTALL | re.MULTILINE)
 _SIDE_JOB = re.compile(r"\b(?:also|on the side|side (?:job|gig)|second job|volunteer)", re.IGNORECASE)
 _SOMEONE_ELSE = re.compile(r"(?:(?:he|she|they) |(?:lives|works|loves|likes|hates|adores|enjoys) )", re.IGNORECASE)
+_ERRAND = re.compile(
+    r"(?:i(?:['’]?m)? )?(?:just )?(?:(?:stopp|popp|dropp)ed (?:by|in(?:to)?)|walked past|left|(?:heading|off"
+    r"|on my way) to|back from)"
+    r" (?:the \w+(?: \w+)?|work)(?: earlier| now| in a bit)?\W*",
+    re.IGNORECASE,
+)
+_PASSING = re.compile(r"\b(?:rang|phoned|texted|spoke to|i (?:feel|felt))\b", re.IGNORECASE)
 _RESCHEDULED = re.compile(r"\b(?:moved|rescheduled|pushed(?: back)?|postponed) (?:to|until|for) (?:next |this |the )?")
 
 
@@ -76,7 +93,15 @@ def vetted(found: Sequence[Tagged], utterance: Utterance) -> list[Tagged]:
         cued = kind not in _CUES or introduces or _CUES[kind].search(f"{utterance.question} {text}".lower())
         cued = cued and (kind not in _ASKS or _ASKS[kind].search(_sentences(text, tagged).lower()))
         theirs = kind in AGENT_KINDS if by_agent else kind != "self"
-        if sure and cued and theirs and not quoted and MASK not in text[start:end] and _is_personal(tagged, utterance):
+        if (
+            sure
+            and cued
+            and theirs
+            and not quoted
+            and MASK not in text[start:end]
+            and _is_personal(tagged, utterance)
+            and _is_worth_keeping(tagged, utterance)
+        ):
             kept.append(_reclassified(_completed(tagged, text), text))
     return kept
 
@@ -108,6 +133,19 @@ def _is_personal(tagged: Tagged, utterance: Utterance) -> bool:
     return bool(speaks and _CLAUSE_START.search(text, max(0, start - 12), start)) and tagged.confidence >= 0.95
 
 
+def _is_worth_keeping(tagged: Tagged, utterance: Utterance) -> bool:
+    said = utterance.text[slice(*tagged.span)]
+    if tagged.kind == "conflict":  # "you mean so much to me" has the shape of a complaint
+        return read_emotion([said], utterance.encoder).valence < 0
+    if tagged.kind in ("event", "plan", "fact", "habit", "ended"):
+        asked = "?" in utterance.question and SECOND_PERSON.search(utterance.question.lower())
+        scrap = len(said.split()) <= 3 and not (
+            asked or FIRST_PERSON.search(said.lower()) or is_past(said.split()[0].lower())
+        )
+        return not scrap and not _ERRAND.fullmatch(_sentences(utterance.text, tagged))
+    return True
+
+
 def _completed(tagged: Tagged, text: str) -> Tagged:
     """A claim that stops short of its clause's end on a word like "that" runs on."""
     start, end = tagged.span
@@ -120,6 +158,8 @@ def _reclassified(tagged: Tagged, text: str) -> Tagged:
     start, end = tagged.span
     if tagged.kind in ("job", "city", "like", "dislike", "age") and _SOMEONE_ELSE.match(text, start, end):
         return replace(tagged, kind="person", values=[])
+    if tagged.kind == "person" and _PASSING.search(text, start, end):
+        return replace(tagged, kind="event")
     if tagged.kind == "job" and _SIDE_JOB.search(text, max(0, start - 8), end + 12):
         return replace(tagged, kind="habit")
     if (

@@ -5,7 +5,7 @@ from datetime import date
 
 from zifamem.records.memories import Entity
 from zifamem.text.dates import When
-from zifamem.text.grammar import capitalised, third_person
+from zifamem.text.grammar import capitalised, is_past, third_person
 from zifamem.text.segments import sentence_spans, shorten
 from zifamem.text.terms import term_set
 from zifamem.text.traits import FIRST_PERSON
@@ -40,6 +40,7 @@ _PLAIN = {
         r"\b(?:hat[ei]|dislike|stand\b|avoid|refuse|aversion|n['’]?t (?:like|enjoy)|not\b|scared|afraid)"
     ),
 }
+_SUBJECTLESS = re.compile(r"(?:just )?\w+ (?:an?|the|my|our|to|up|in|into|at|for|with|off|out|from|\w+ing)\b")
 _THEM = re.compile(r"^(?:(she|he|they)|her|his|their)\b(?=.)", re.IGNORECASE)
 
 
@@ -62,7 +63,9 @@ def word_claim(kind: str, said: str, value: str, *, alone: bool, question: str, 
             if kind == "health" and "allerg" in (said + question).lower() and "allerg" not in value.lower():
                 return f"User is allergic to {value}"
             return _TEMPLATES[kind].format(_retold(value))
-    if question and not personal and len(said.split()) <= 3:
+    if _SUBJECTLESS.match(said) and is_past(said.removeprefix("just ").split()[0].lower()):
+        return third_person(f"I {said[0].lower()}{said[1:]}")
+    if "?" in question and not personal and len(said.split()) <= 3:
         return f'Asked "{_last_question(question)}", user said "{said}"'
     return third_person(said)
 

@@ -38,7 +38,7 @@ class Dense:
     """The query's calibrated similarity to rows, worked out for each row at most once."""
 
     def __init__(self, working_set: WorkingSet, vector: Floats | None, calibration: Calibration) -> None:
-        self._vectors, self._notes, self._calibration = working_set.vectors, working_set.notes, calibration
+        self._vectors, self._notes, self.calibration = working_set.vectors, working_set.notes, calibration
         self.vector = vector if vector is not None and self._vectors.shape[1] == len(vector) else None
         self._cosines: Floats | None = None
 
@@ -52,7 +52,7 @@ class Dense:
     def at(self, rows: NDArray[np.integer]) -> Floats:
         lazily = self._cosines is None and self.vector is not None
         cosines = self._vectors[rows] @ self.vector if lazily else self.everywhere()[rows]
-        return np.where(cosines == 0, np.float32(0), self._calibration.similarity(cosines))
+        return np.where(cosines == 0, np.float32(0), self.calibration.similarity(cosines))
 
     def with_neighbours(self, rows: Rows, before: Rows, after: Rows) -> Floats:
         """The similarity to each row read together with the turns on either side."""
@@ -62,22 +62,20 @@ class Dense:
         joined += self._vectors[after]
         joined *= 0.5
         joined += self._vectors[rows]
-        return self._calibration.similarity(
-            joined @ self.vector / np.sqrt(np.einsum("ij,ij->i", joined, joined) + 1e-9)
-        )
+        return self.calibration.similarity(joined @ self.vector / np.sqrt(np.einsum("ij,ij->i", joined, joined) + 1e-9))
 
     def typical(self) -> float:
         """What any row of this pair scores, related or not."""
         if self.vector is None:
             return 0
         trust = self._trust()
-        return trust * float(self._calibration.similarity(self._centre() @ self.vector)) + (1 - trust) * 0.08
+        return trust * float(self.calibration.similarity(self._centre() @ self.vector)) + (1 - trust) * 0.08
 
     def genericness(self, rows: Rows) -> Floats:
         """How much more than the others each row is like everything that this pair says."""
         likeness: Floats = self._vectors[rows] @ self._centre()
         likeness -= likeness.mean()
-        likeness *= self._calibration.scale * self._trust()
+        likeness *= self.calibration.scale * self._trust()
         return likeness
 
     def _trust(self) -> float:

@@ -54,7 +54,7 @@ def describe(
     session_meaning, session_words = _session(own["conversation"], closeness, found[0], keywords)
     asked_about, dates = _asked_about(working_set, query, own), _dates(query, own, memory)
     features = {
-        "dense.relative": closeness / (closeness.max() + 0.05),
+        "dense.relative": closeness / (closeness.max(initial=0) + 0.05),
         "dense.open": closeness * (1 - fact),
         "dense.specific": -generic * fact,
         "dense.specific_open": -generic * (1 - fact),
@@ -83,7 +83,9 @@ def describe(
         "strength.level": _strength(memory, today),
         "recency.level": 1 / (1 + np.abs(today - own["at"]) / 30),
         "emotion.intensity": np.abs(own["valence"]) / 100,
-        "mood.fit": query.mood * own["valence"] / 100,
+        "mood.fit": query.leaning.mood * own["valence"] / 100,
+        "affect.proximity": _proximity(query.leaning.affect, own),
+        "momentum.fit": query.leaning.momentum * own["valence"] / 100,
         "past.outdated": np.where(best == NOWHERE, own["past"], memory["past"]) * (not query.asks_past),
     }
     # "Hi" is a little like everything, and so are the agent's stock replies.
@@ -143,6 +145,12 @@ def _dates(query: Query, own: Any, memory: Any) -> tuple[Mask, Mask]:
         (memory["event_day"] >= first) & (memory["event_day"] <= last)
     )
     return matches, (own["at"] >= last + 1) & (own["at"] < last + 8) & ~matches
+
+
+def _proximity(affect: tuple[float, float] | None, own: Any) -> Any:
+    if affect is None:
+        return np.zeros(len(own))
+    return -np.hypot(own["valence"] / 100 - affect[0], own["arousal"] / 100 - affect[1])
 
 
 def _strength(memory: Any, today: float) -> Any:

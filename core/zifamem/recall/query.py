@@ -32,6 +32,9 @@ _ABOUT_PAST = re.compile(r"\b(?:used to|use to|before|previous\w*|former\w*|old|
 _ABOUT_AGENT = re.compile(r"\b(?:did you|have you|you (?:said|told|mentioned|suggested|recommended|promised)|your)\b")
 _ABOUT_USER = re.compile(r"\b(?:i|my|me|we|our)\b")
 _ABOUT_STORY = re.compile(r"\b(?:story|role.?play\w*|rp|campaign|adventure|character)\b")
+_GREETING = re.compile(
+    r"(?:\W*\b(?:hi+|hey+|hello|yo|good|morning|afternoon|evening|night|there|again|back|bye|brb|thanks?|thx|you|ok(?:ay)?|lol|so)\b)+\W*"
+)
 _MAX_EARLIER = 7
 
 
@@ -39,6 +42,15 @@ class Intent(Enum):
     FACT = "fact"  # asks what was said or is so
     ADVICE = "advice"  # asks for help, where standing preferences matter more than shared words
     CHAT = "chat"
+
+
+@dataclass(frozen=True, slots=True)
+class Leaning:
+    """The feeling that recall should favour. Only the congruent setting gives more than `mood`."""
+
+    mood: float = 0
+    affect: tuple[float, float] | None = None  # valence and arousal
+    momentum: float = 0
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -52,7 +64,11 @@ class Query:
     asks_when: bool
     asks_past: bool
     asks_story: bool
-    mood: float  # from -1 to 1: the feeling that recall should lean towards
+    leaning: Leaning
+
+
+def is_greeting(text: str) -> bool:
+    return len(text) < 40 and _GREETING.fullmatch(text.lower()) is not None
 
 
 def is_follow_up(text: str) -> bool:
@@ -84,7 +100,7 @@ def without_names(text: str, speakers: Collection[str]) -> str:
     return text
 
 
-def read_query(texts: Sequence[tuple[str, float]], at: datetime, speakers: Collection[str], mood: float = 0) -> Query:
+def read_query(texts: Sequence[tuple[str, float]], at: datetime, speakers: Collection[str], leaning: Leaning) -> Query:
     """`texts` are from `weighted_texts`. `speakers` are the display names in this pair's turns."""
     text = texts[0][0]
     lowered, stems = text.lower(), terms(text)
@@ -110,7 +126,7 @@ def read_query(texts: Sequence[tuple[str, float]], at: datetime, speakers: Colle
         else None,
         asks_when=_WHEN.search(lowered) is not None,
         asks_past=_ABOUT_PAST.search(lowered) is not None,
-        mood=mood,
+        leaning=leaning,
         asks_story=_ABOUT_STORY.search(lowered) is not None,
     )
 

@@ -33,7 +33,7 @@ def weights() -> dict[str, float]:
 
 
 def signal_names() -> list[str]:
-    return [*dict.fromkeys(name.partition(".")[0] for name in weights() if name != "base"), "diversity"]
+    return [*dict.fromkeys(name.partition(".")[0] for name in weights() if name != "base"), "diversity", "links"]
 
 
 def rank(candidates: Candidates, size: int, disabled: Collection[str]) -> Ranking:

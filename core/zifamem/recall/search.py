@@ -11,9 +11,10 @@ import numpy as np
 from zifamem.affect.strength import faded
 from zifamem.recall.candidates import Dense, Keywords, Mask, Nearest, gather, match_keywords
 from zifamem.recall.features import Candidates, describe
+from zifamem.recall.links import SEEDS, linked_memories
 from zifamem.recall.query import Query
 from zifamem.recall.ranking import Ranking, rank
-from zifamem.records.kinds import KINDS
+from zifamem.records.kinds import DERIVED, KINDS
 from zifamem.records.memories import MemoryCategory, MemoryRecord, MemoryStatus, Recollection
 from zifamem.records.turns import ConversationTurn
 from zifamem.storage.ledger import Ledger
@@ -23,6 +24,7 @@ from zifamem.text.secrets import conceal, mask
 PAST_MARK = "(no longer true) "
 PARTLY_PAST_MARK = "(since changed) "
 STORY_MARK = "(in a role-play) "
+_DERIVED = np.array([*(kind in DERIVED for kind in KINDS), False])
 _LONGEST_HISTORY = 20
 _NEAR_COPY = 0.92
 _MEMORY_HANDICAP = 0.1  # how much worse than its turn a memory may match, and still stand for it
@@ -42,6 +44,10 @@ class Scope:
     seen: Collection[int] = ()  # checksums of turns that the model can already see
     echo: Sequence[int] = ()  # the rows of the query itself, if it has just been recorded
     disabled: Collection[str] = ()
+
+    @property
+    def is_filtered(self) -> bool:
+        return self.categories is not None or self.since is not None or self.until is not None
 
 
 def search(
@@ -64,7 +70,31 @@ def search(
                     results.append(found)
                     cited.update([*found.turn_ids, found.memory.memory_id] if found.memory else found.turn_ids)
         del results[scope.top_k :]
-    return results
+    return results + _linked(ledger, working_set, results, dense, scope)[: scope.top_k - len(results)]
+
+
+def _linked(
+    ledger: Ledger, working_set: WorkingSet, results: list[Recollection], dense: Dense, scope: Scope
+) -> list[Recollection]:
+    """These only fill places that relevance left empty."""
+    seeds = [
+        found
+        for found in results[:SEEDS]
+        if found.memory and (found.memory.links or found.memory.entities) and not found.past
+    ]
+    if not seeds or len(results) >= scope.top_k or "links" in scope.disabled or scope.is_filtered:
+        return []
+    table = working_set.rows
+    eligible = table["present"] & ~(scope.muted | table["past"] | table["story"] | _DERIVED[table["kind"]])
+    eligible[[working_set.row_of(found.memory.number) for found in results if found.memory]] = False
+    links = linked_memories(working_set, [found.memory for found in seeds if found.memory], eligible, dense.calibration)
+    memories = working_set.memories(ledger, [number for number, _, _ in links])
+    return [
+        _memory_result(
+            memory, min(results[-1].score, seeds[seed].score / 2) * weight, {"links": round(weight, 3)}, scope.at
+        )
+        for memory, (_, seed, weight) in zip(memories, links, strict=True)
+    ]
 
 
 def _successor(ledger: Ledger, working_set: WorkingSet, result: Recollection, scope: Scope) -> list[Recollection]:
@@ -109,18 +139,19 @@ def find_candidates(
     if scope.categories is not None:
         wanted = np.array([*(kind.category in scope.categories for kind in KINDS.values()), False])
         allowed &= wanted[table["kind"]]
+    else:  # reflections would crowd out what they are drawn from, so they come only when asked for
+        allowed[working_set.memory_rows] &= ~_DERIVED[table["kind"][working_set.memory_rows]]
     if scope.since:
         allowed &= table["at"] >= days(scope.since)
     if scope.until:
         allowed &= table["at"] <= days(scope.until)
-    filtered = scope.categories is not None or scope.since or scope.until
     rows = gather(
         working_set,
         query,
         keywords,
         dense,
         allowed,
-        None if filtered else nearest,
+        None if scope.is_filtered else nearest,
         scope.top_k + min(len(scope.seen), 20),
     )
     return describe(working_set, query, keywords, dense, rows, allowed, days(scope.at)) if len(rows) else None

@@ -25,6 +25,7 @@ KINDS = {
     "preference": Kind(Category.PREFERENCE, Type.SEMANTIC, 0.45),
     "like": Kind(Category.PREFERENCE, Type.SEMANTIC, 0.45),
     "dislike": Kind(Category.PREFERENCE, Type.SEMANTIC, 0.5),
+    "support": Kind(Category.PREFERENCE, Type.SEMANTIC, 0.7, fades=False),
     "health": Kind(Category.HEALTH, Type.SEMANTIC, 0.85, fades=False),
     "diet": Kind(Category.HEALTH, Type.SEMANTIC, 0.75, fades=False),
     "person": Kind(Category.PEOPLE, Type.SEMANTIC, 0.55),
@@ -56,6 +57,8 @@ KIND_CODES = {name: code for code, name in enumerate(KINDS)}
 
 ENDINGS = frozenset({"exjob", "excity", "ended"})
 BOUNDARIES = frozenset({"rule", "avoid"})
+THREAD_KINDS = ("plan", "promise", "conflict")
+DERIVED = frozenset({"pattern", "theme", "period"})
 AGENT_KINDS = frozenset({"promise", "self"})
 # Claims that ask for something to be done, and are not memories themselves.
-REQUESTS = frozenset({"forget", "keep", "lift", "play", "unplay"})
+REQUESTS = frozenset({"dispute", "praise", "forget", "keep", "lift", "play", "unplay"})

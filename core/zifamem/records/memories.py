@@ -40,6 +40,7 @@ class MemoryType(StrEnum):
 class MemoryStatus(StrEnum):
     CURRENT = "current"
     SUPERSEDED = "superseded"  # no longer true, and kept as history
+    ARCHIVED = "archived"  # a minor old episode, now told by a summary of its month; recall still finds it
     WITHDRAWN = "withdrawn"  # out of all recall until it is restored or erased
 
 
@@ -125,6 +126,7 @@ class MemoryRecord:
     resolved_by: str | None = None  # the turn that told the outcome of this plan, promise or conflict
     strengthened_at: datetime = field(default_factory=utc_now, repr=False)
     stability: float | None = field(default=None, repr=False)  # days over which it fades; None if it never does
+    links: tuple[tuple[int, int], ...] = field(default=(), repr=False)  # a memory's number, and uses together
     slot: str = field(default="", repr=False)  # at most one memory in a slot is current
     turn: int | None = field(default=None, repr=False)  # the turn that last said it
     number: int = field(default=0, repr=False)

@@ -107,6 +107,13 @@ def list_pairs(connection: Connection, **equal: Any) -> list[tuple[str, str]]:
     return sorted((user_id, agent_id) for user_id, agent_id in connection.execute(statement))
 
 
+def unconsolidated_pairs(connection: Connection) -> list[tuple[str, str]]:
+    behind = select(_pairs.user_id, _pairs.agent_id).where(
+        _pairs.user_id.is_not(None), _pairs.consolidated_to < _pairs.sequence
+    )
+    return [(user_id, agent_id) for user_id, agent_id in connection.execute(behind)]
+
+
 def pair_of_memory(connection: Connection, memory_id: str) -> tuple[str, str] | None:
     pair = connection.scalar(select(schema.memories.c.pair).filter_by(memory_id=memory_id))
     return None if pair is None else next(iter(list_pairs(connection, id=pair)), None)

@@ -127,6 +127,7 @@ memories = _table(
         "text": Text,
         "value": Text,
         "slot": Text,
+        "links": Json(lambda links: tuple(map(tuple, links))),
         "entities": Json(lambda items: tuple(Entity(**item) for item in items)),
         "emotion": _EMOTION,
         "metadata": Json(),

@@ -2,14 +2,15 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from datetime import UTC, date, datetime, time
 from typing import Any, ClassVar
 
 import numpy as np
 from sqlalchemy import bindparam, delete, func, select
 
 from zifamem.embedding.encoder import Floats
-from zifamem.records.memories import Evidence, MemoryRecord
-from zifamem.records.turns import ConversationTurn
+from zifamem.records.memories import Evidence, MemoryRecord, MemoryStatus, Origin
+from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.storage import schema
 from zifamem.storage.database import put
 from zifamem.storage.rows import Record, Rows, batches, note_removals, owned
@@ -41,8 +42,12 @@ class SearchableRows(Rows[Record]):
     def withdrawn(self) -> list[Record]:
         return self.where(self.table.c.withdrawal_id.is_not(None))
 
-    def changed_since(self, sequence: int) -> list[Record]:
-        return self.where(self.table.c.changed > sequence)
+    def changed_since(self, sequence: int, *, limit: int) -> list[Record]:
+        changed = self.table.c.changed
+        return self._fetch(self._select.where(changed > sequence).order_by(changed.desc()).limit(limit))
+
+    def count_unchanged(self, numbers: Collection[int], since: int) -> int:
+        return len(self.where(self.table.c.number.in_(numbers), self.table.c.changed <= since))
 
     def unembedded(self, limit: int) -> list[tuple[int, SearchData, int]]:
         """The number of each record that awaits vectors, what to embed, and a version to pass to `set_vectors`."""
@@ -75,6 +80,20 @@ class TurnRows(SearchableRows[ConversationTurn]):
 
     def release(self, turn: ConversationTurn) -> None:
         self.save(replace(turn, withdrawal_id=None))
+
+    def said_before(self, at: datetime) -> list[ConversationTurn]:
+        return self.where(_turns.created_at < at)
+
+    def feelings(self) -> list[Any]:
+        """The id, time, conversation and emotion of each real turn of the user's that can be recalled."""
+        statement = select(_turns.turn_id, _turns.created_at, _turns.conversation, _turns.emotion).where(
+            owned(self.table), _turns.passages != b""
+        )
+        return list(
+            self._pair.run(
+                statement.filter_by(speaker=Speaker.USER, story=False, withdrawal_id=None).order_by(_turns.number)
+            )
+        )
 
     def before(self, turn: ConversationTurn, *, limit: int = 1) -> list[ConversationTurn]:
         """The turns just before this one in its session, nearest first."""
@@ -153,6 +172,18 @@ class MemoryRows(SearchableRows[MemoryRecord]):
         columns = self.table.c
         return self.where(columns.kind.in_(kinds), *(columns[name] == value for name, value in equal.items()))
 
+    def unresolved(self, kinds: Collection[str], *, since: date, always: Collection[str]) -> list[MemoryRecord]:
+        """Those said or due since that day, and of the `always` kinds, any."""
+        columns = self.table.c
+        recent = (
+            (columns.said_at >= datetime.combine(since, time(), UTC))
+            | (columns.event_date >= since)
+            | columns.kind.in_(always)
+        )
+        return self.where(
+            columns.kind.in_(kinds), columns.status == MemoryStatus.CURRENT, columns.resolved_by.is_(None), recent
+        )
+
     def referring_to(self, ids: Collection[str]) -> list[MemoryRecord]:
         """Memories that were replaced or resolved by one of these memories or turns."""
         columns = self.table.c
@@ -179,10 +210,11 @@ class MemoryRows(SearchableRows[MemoryRecord]):
         match = (owned(schema.provenance), _provenance.memory == memory, _provenance.source == source)
         self._pair.run(delete(schema.provenance).where(*match))
 
-    def citing(self, sources: Collection[int]) -> list[MemoryRecord]:
-        """The memories that rest directly on these turns or memories."""
+    def citing(self, sources: Collection[int], *, derived: bool = False) -> list[MemoryRecord]:
+        """The memories learned from these turns or, with `derived`, those that consolidation built on these records."""
         found = (self._pair.run(self._citing, numbers=batch).scalars() for batch in batches(sources))
-        return self.get({number for numbers in found for number in numbers})
+        memories = self.get({number for numbers in found for number in numbers})
+        return [memory for memory in memories if (memory.origin is Origin.CONSOLIDATION) == derived]
 
     def sources(self, memories: Collection[int]) -> list[tuple[int, int]]:
         """(memory, source) for each other memory that one of these was built from."""

@@ -31,6 +31,7 @@ _SUBJECT = re.compile(
 )
 _PRONOUN = re.compile(r"\b(?:my|our|me|myself|mine|us|we['’]?ve|we['’]re|we['’]ll|we)\b", re.IGNORECASE)
 _ENGLISH = re.compile(r"\b(?:[Uu]ser|[Tt]he|and|I|[Mm]y|with|their|they|that|have|this|you)\b")
+_NEXT_VERB = re.compile(rf"(?: {_ADVERBS}\b)* (?!were\b)(\w+)")
 _LATER = {"my": "their", "our": "their", "me": "them", "us": "them", "myself": "themselves", "mine": "theirs"}
 _FIRST = {"my": "user's", "our": "user's", "me": "the user", "mine": "the user's"}
 
@@ -53,6 +54,12 @@ def third_person(text: str) -> str:
         word = match[0].lower()
         if match[0] == "US" or (word == "mine" and text[: match.start()].endswith(("a ", "the "))):
             return match[0]
+        if (
+            word == "we"
+            and match.start() == first
+            and is_past(_NEXT_VERB.findall(text[match.end() :] + " x")[0].lower())
+        ):
+            return "user"
         if word.startswith("we"):
             return "they" + word[2:]
         return _FIRST[word] if match.start() == first and word in _FIRST else _LATER[word]

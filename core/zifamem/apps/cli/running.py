@@ -18,6 +18,7 @@ class Protocol(StrEnum):
     MADIAL = "madial"
     GOEMOTIONS = "goemotions"
     EMOBANK = "emobank"
+    YEAR = "year"
 
 
 @app.command()
@@ -31,7 +32,9 @@ def demo() -> None:
 @app.command("eval")
 def evaluate(
     protocol: Annotated[Protocol, typer.Argument(help="'cases' is for your own.")],
-    path: Annotated[Path, typer.Argument(help="The data set's file, or its folder for prefeval and madial.")],
+    path: Annotated[
+        Path, typer.Argument(help="The data set's file, or its folder for prefeval and madial. Not for year.")
+    ] = Path(),
     baselines: Annotated[bool, typer.Option("--baselines", help="Also run dense-only and BM25-only search.")] = False,
     ablate: Annotated[bool, typer.Option("--ablate", help="Also run with each signal turned off in turn.")] = False,
     off: Annotated[list[str] | None, typer.Option(help="Turn this signal off. Can be repeated.")] = None,

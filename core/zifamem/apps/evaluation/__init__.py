@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from zifamem.apps.evaluation import cases, emotion, retrieval
+from zifamem.apps.evaluation import cases, emotion, retrieval, year
 from zifamem.apps.evaluation.harness import Harness, Score
 from zifamem.engine.config import read_config
 from zifamem.recall.ranking import signal_names
@@ -15,6 +15,7 @@ _PROTOCOLS = {
     "prefeval": retrieval.prefeval,
     "madial": retrieval.madial,
     "goemotions": emotion.goemotions,
+    "year": year.run,
     "emobank": emotion.emobank,
 }
 

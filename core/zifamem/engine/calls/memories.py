@@ -7,7 +7,7 @@ from typing import Any
 
 from zifamem.affect.strength import faded, nudged
 from zifamem.consolidation.comparison import slot_of
-from zifamem.consolidation.reconcile import admit, delete_with_derived, related, settle, supersede
+from zifamem.consolidation.reconcile import admit, delete_derived, related, settle, supersede
 from zifamem.engine.calls.base import Calls, in_thread
 from zifamem.engine.learning import checked
 from zifamem.engine.reading import draft_note
@@ -124,7 +124,7 @@ class MemoryCalls(Calls):
                 )
                 ledger.memories.cite(memory.number, spans)
                 supersede(ledger, latest, memory)
-                delete_with_derived(ledger, [derived.number for derived in ledger.memories.citing([latest.number])])
+                delete_derived(ledger, [latest.number])
                 return ledger.memories.with_evidence([settle(ledger, memory, related(ledger, memory))])[0]
         return None
 

@@ -105,10 +105,11 @@ class ReadingCalls(Calls):
     ) -> list[MemoryRecord]:
         """Current memories from the user's real life, oldest first, with their strength at `at`.
 
-        `history` adds those that were replaced. `owner="agent"` gives the agent's own, and `story` a role-play's.
+        `history` adds those that were replaced or rolled up. `owner="agent"` gives the agent's own, and `story` a
+        role-play's.
         """
         categories = set(MemoryCategory) if category is None else check_categories(category)
-        statuses = {MemoryStatus.CURRENT, *([MemoryStatus.SUPERSEDED] if history else [])}
+        statuses = {MemoryStatus.CURRENT, *([MemoryStatus.SUPERSEDED, MemoryStatus.ARCHIVED] if history else [])}
         since, until = since and check_time(since, "since"), until and check_time(until, "until")
         with self._runtime.read(check_pair(user_id, agent_id)) as ledger:
             memories = ledger.memories.find(owner=check_speaker(owner), story=bool(story), withdrawal_id=None)

@@ -114,6 +114,18 @@ class _Restorer:
         for built, source in self._agent.built_from:
             if built in self._numbers and source in self._numbers:
                 ledger.memories.cite(self._numbers[built], [(self._numbers[source], 0, 0)])
+        for memory in memories:
+            if memory.links:
+                ledger.memories.save(
+                    replace(
+                        memory,
+                        links=tuple(
+                            (self._numbers[other], uses) for other, uses in memory.links if other in self._numbers
+                        ),
+                    )
+                )
+        if not self._merging:
+            ledger.pair.consolidated_to = ledger.pair.sequence
         for memory in memories if self._merging else ():
             for latest in ledger.memories.get([memory.number]):
                 if latest.status is MemoryStatus.CURRENT:

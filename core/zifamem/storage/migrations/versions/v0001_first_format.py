@@ -85,6 +85,7 @@ def upgrade() -> None:
         sa.Column("text", sa.Text(), nullable=False),
         sa.Column("value", sa.Text(), nullable=False),
         sa.Column("slot", sa.Text(), nullable=False),
+        sa.Column("links", sa.Text(), nullable=False),
         sa.Column("entities", sa.Text(), nullable=False),
         sa.Column("emotion", sa.Text(), nullable=False),
         sa.Column("metadata", sa.Text(), nullable=False),

@@ -1,0 +1,82 @@
+"""Open threads: plans and promises whose outcome hasn't been told, and conflicts that haven't been repaired."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date, timedelta
+
+from zifamem.consolidation.comparison import key_terms
+from zifamem.records.kinds import THREAD_KINDS
+from zifamem.records.memories import MemoryRecord
+from zifamem.records.turns import Conversation, ConversationTurn, Speaker
+from zifamem.storage.ledger import Ledger
+from zifamem.text.dates import TIME_WORD
+from zifamem.text.grammar import is_past
+from zifamem.text.terms import term_set
+
+_LAPSES_AFTER = timedelta(days=14)
+_VAGUE = term_set("promise agent ask go next week make start come back time tell let know check really nervous")
+
+
+def is_live(thread: MemoryRecord, today: date) -> bool:
+    """A plan or promise goes stale. A conflict never does."""
+    return (
+        thread.kind == "conflict"
+        or today - (thread.event_date or thread.said_at.date() + _LAPSES_AFTER / 2) <= _LAPSES_AFTER
+    )
+
+
+def open_threads(ledger: Ledger, today: date) -> list[MemoryRecord]:
+    found = ledger.memories.unresolved(THREAD_KINDS, since=today - 2 * _LAPSES_AFTER, always=("conflict",))
+    return [thread for thread in found if not thread.story and is_live(thread, today)]
+
+
+def outcome_of(
+    thread: MemoryRecord, turns: Sequence[ConversationTurn], repairs: Sequence[MemoryRecord]
+) -> ConversationTurn | None:
+    """The turn among these that closes the thread. `repairs` are the repair memories that they hold."""
+    later = [
+        turn for turn in turns if (turn.created_at, turn.number) > (thread.said_at, thread.turn or 0) and not turn.story
+    ]
+    if thread.kind == "conflict":
+        return next((turn for turn in later if any(repair.turn == turn.number for repair in repairs)), None)
+    subject = (key_terms(thread) - _VAGUE) & term_set(TIME_WORD.sub("", thread.text.lower()))
+    asked = False
+    for turn in later:
+        about = bool(subject & term_set(turn.text))
+        due = not thread.event_date or turn.local_time.date() >= thread.event_date
+        if (
+            turn.speaker is Speaker.AGENT
+            and about
+            and thread.owner is Speaker.AGENT
+            and turn.created_at - thread.said_at > timedelta(hours=1)
+        ):
+            return turn
+        if turn.speaker is Speaker.USER and due and (about or asked) and _reports(turn.text, thread, asked=asked):
+            return turn
+        asked = (
+            turn.speaker is Speaker.AGENT
+            and about
+            and re.search(r"\bhow (?:did|was|were)\b", turn.text.lower()) is not None
+        )
+    return None
+
+
+def close_threads(ledger: Ledger, conversation: Conversation) -> None:
+    """Mark the threads that this conversation closes."""
+    threads = open_threads(ledger, conversation.started_at.date())
+    turns = ledger.turns.find(conversation=conversation.number, withdrawal_id=None) if threads else []
+    repairs = [memory for memory in ledger.memories.citing([turn.number for turn in turns]) if memory.kind == "repair"]
+    for thread in threads:
+        if outcome := outcome_of(thread, turns, repairs):
+            ledger.memories.save(replace(thread, resolved_by=outcome.turn_id))
+
+
+def _reports(text: str, thread: MemoryRecord, *, asked: bool) -> bool:
+    words = re.findall(r"[a-z]+", text.lower())
+    if {"yet", "tomorrow", "later", "still"}.intersection(words) or text.rstrip().endswith("?"):
+        return False
+    feelings = {"scared", "worried", "excited", "terrified", "stressed", "tired"}
+    return (asked and bool(thread.event_date)) or any(
+        (is_past(word) and word not in feelings) or word in ("done", "over") for word in words
+    )
