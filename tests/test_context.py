@@ -99,7 +99,7 @@ def test_remembered_text_cannot_forge_a_section_or_a_tag(memory, pieces):
     text = "note " + "".join(pieces)
     memory.erase_user("u")
     memory.remember(user_id="u", text=text, pinned=True)
-    say(memory, text, name=text[:200])
+    say(memory, text, name=text[:200], speaker="other")
     shown = prompt(memory, "note", session_id="s")
     assert len(headings(shown)) == shown.count("[") >= 2
     assert Section.RULES not in shown

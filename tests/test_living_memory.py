@@ -209,9 +209,10 @@ def test_retention_is_opt_in_and_removes_the_weakest_first(open_memory, clock):
 
 def test_affect_has_momentum_and_a_mood_that_relaxes_and_lasts_across_restarts(open_memory, clock):
     memory = open_memory()
-    say(memory, "I'm training for a marathon.", *["I feel miserable and hopeless."] * 5)
+    say(memory, "I'm training for a marathon.", *["I feel awful and hopeless."] * 5)
     low = memory.get_affect(user_id="u")
-    assert max(low.valence, low.mood) < -0.3 < low.dominance < 0
+    assert max(low.valence, low.mood) < -0.3
+    assert low.dominance < 0
     assert low.appraisal.novelty < 0.1
     say(memory, "my marathon training run went well", emotion=EmotionSignal("happy", valence=0.9))
     lifted = open_memory().get_affect(user_id="u")

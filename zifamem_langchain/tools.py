@@ -3,12 +3,12 @@
 from langchain_core.tools import BaseTool, StructuredTool
 
 from zifamem.engine.memory import ZifaMemory
-from zifamem.integration.tools import bound_tools
+from zifamem.integration.tools import TOOLS, bind
 from zifamem.records.inputs import Id
 from zifamem_langchain.identity import chat_of_run
 
 
 def memory_tools(memory: ZifaMemory, *, user_id: Id | None = None, agent_id: Id | None = None) -> list[BaseTool]:
     """Ids not given here come from each run's context or config. The model never sees or sets them."""
-    tools = bound_tools(lambda: chat_of_run(memory, {"user_id": user_id, "agent_id": agent_id}))
-    return [StructuredTool.from_function(tool) for tool in tools]
+    fixed = {"user_id": user_id, "agent_id": agent_id}
+    return [StructuredTool.from_function(bind(tool, lambda: chat_of_run(memory, fixed))) for tool in TOOLS]

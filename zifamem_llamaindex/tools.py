@@ -4,11 +4,11 @@ from llama_index.core.tools import FunctionTool
 
 from zifamem.engine.memory import ZifaMemory
 from zifamem.integration.chat import Chat
-from zifamem.integration.tools import bound_tools
+from zifamem.integration.tools import TOOLS, bind
 from zifamem.records.inputs import Id
 
 
 def memory_tools(memory: ZifaMemory, *, user_id: Id, agent_id: Id = "default") -> list[FunctionTool]:
     """Tools for one user. The model never sees or sets the ids."""
     chat = Chat(memory, user_id, agent_id)
-    return [FunctionTool.from_defaults(tool) for tool in bound_tools(lambda: chat)]
+    return [FunctionTool.from_defaults(bind(tool, lambda: chat)) for tool in TOOLS]

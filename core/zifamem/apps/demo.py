@@ -1,13 +1,17 @@
 """`zifamem demo`: a few days of chat, and what is remembered afterwards."""
 
+import sys
 import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from zifamem.apps.cli.output import print_table
+from zifamem.apps.cli.output import print_table, with_progress
+from zifamem.apps.simulated_life import PERSONAS, day_of_chat
 from zifamem.engine.memory import ZifaMemory
+from zifamem.storage.stores import InMemoryStore
 
 _USER = "mira"
+_PAGE_DAYS = 150
 _DAYS = {
     9: [
         ("user", "Hi! I'm Mira, I'm 29 and I'm a nurse."),
@@ -53,3 +57,17 @@ def run_demo() -> None:
             print_table(["category", "status", "memory", "from the words"], rows, "What was remembered")
             print(f"New message: {_MESSAGE}\nThe context for the reply:\n")
             print(memory.get_context(user_id=_USER, query=_MESSAGE).to_prompt())
+
+
+def run_page_demo(port: int) -> None:
+    from zifamem.apps.ui import serve
+
+    first_day = datetime.now(UTC) - timedelta(_PAGE_DAYS)
+    with ZifaMemory(store=InMemoryStore(), vectors="builtin", embedder="local", extractor="local") as memory:
+        for day in with_progress(range(_PAGE_DAYS), "Playing months of chat"):
+            said = {"user_id": _USER, "session_id": day, "at": first_day + timedelta(day)}
+            memory.record_turns(
+                said | {"speaker": speaker, "text": text} for speaker, text in day_of_chat(PERSONAS[0], day)
+            )
+        memory.consolidate(user_id=_USER)
+        serve(memory, port, open_browser=sys.stdout.isatty())

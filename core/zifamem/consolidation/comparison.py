@@ -227,7 +227,7 @@ def _is_rescheduled(old: MemoryRecord, new: MemoryRecord) -> bool:
 
 def _is_about(old: MemoryRecord, new: MemoryRecord) -> bool:
     if len(old.entities) != 1 or len(new.entities) != 1:
-        return False
+        return not new.entities and len(old.entities) == 1 and new.text.startswith(f"{old.entities[0].name} ")
     first, second = old.entities[0], new.entities[0]
     if first.name and second.name:
         return first.name.casefold() == second.name.casefold()

@@ -41,7 +41,8 @@ def find_regularities(working_set: WorkingSet, topics: Iterable[str], today: flo
         & (table["at"] > today - _WINDOW_DAYS)
     )
     conversations = len(np.unique(table["conversation"][own]))
-    totals = {sign: int((own & (sign * table["valence"] >= _FELT)).sum()) for sign in (-1, 1)}
+    everything = _feeling(working_set, np.flatnonzero(own))
+    totals = {sign: int((sign * everything >= _FELT).sum()) for sign in (-1, 1)}
     count = int(own.sum())
     for topic in topics:
         rows = np.unique(working_set.postings.rows_with(term_ids(terms(topic)[-1:] or [""])[0]))
@@ -54,10 +55,10 @@ def find_regularities(working_set: WorkingSet, topics: Iterable[str], today: flo
             hits = first[sign * felt[first] >= _FELT]
             usual = max(0.05, (totals[sign] - len(hits) + 1.5) / (count - len(rows) + 10))
             # The more conversations, the more topics get tested, and the more a coincidence must be guarded against.
-            unlikely = min(0.005, 0.1 / max(conversations, 1))
+            unlikely = min(0.005, 0.02 / max(conversations, 1))
             if (
                 len(hits) >= max(_MIN_CONVERSATIONS, _MIN_SHARE * len(first))
-                and _chance(len(hits), len(first), 1.5 * usual if count > 50 else usual) < unlikely
+                and _chance(len(hits), len(first), usual) < unlikely
             ):
                 yield Regularity(
                     "pattern", topic, float(felt[hits].mean()) / 100, table["number"][rows[hits]][-_CITED:].tolist()

@@ -12,6 +12,7 @@ import numpy as np
 from zifamem.affect.reading import read_emotion
 from zifamem.engine.feelings import current_affect
 from zifamem.engine.runtime import Ids, Runtime
+from zifamem.engine.tracing import span
 from zifamem.recall.boundaries import muted_rows
 from zifamem.recall.candidates import Dense, Mask
 from zifamem.recall.query import Leaning, Query, is_greeting, read_query, weighted_texts, without_names
@@ -68,6 +69,13 @@ def check_query(query: object) -> list[str]:
 
 @contextmanager
 def asking(runtime: Runtime, ids: Ids, messages: Sequence[str], at: datetime) -> Iterator[Asking]:
+    with span("recall") as counts, _asking(runtime, ids, messages, at) as ask:
+        counts["passages"] = len(ask.working_set.rows) - 1
+        yield ask
+
+
+@contextmanager
+def _asking(runtime: Runtime, ids: Ids, messages: Sequence[str], at: datetime) -> Iterator[Asking]:
     # Embedding can be slow, so it happens before any lock is taken.
     texts, speakers = weighted_texts(messages), runtime.speaker_names(ids)
     unnamed = [

@@ -1,7 +1,7 @@
 """Consolidate one pair: look at what is new without a lock, then apply the changes in one short transaction."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime, timedelta
 from uuid import NAMESPACE_OID, uuid5
 
@@ -14,6 +14,7 @@ from zifamem.engine.forgetting import SCRUB, erasing, replay_mark
 from zifamem.engine.learning import checked
 from zifamem.engine.reading import draft_memory
 from zifamem.engine.runtime import Ids, Runtime
+from zifamem.engine.tracing import span
 from zifamem.recall.search import days
 from zifamem.records.emotion import NEUTRAL, EmotionSignal
 from zifamem.records.memories import Claim, MemoryRecord, MemoryStatus, Origin
@@ -49,6 +50,13 @@ class _Derived:
 
 def consolidate(runtime: Runtime, ids: Ids, at: datetime | None) -> Consolidation:
     """With no `at`, time is that of the pair's last turn, so that an import of old chat is judged as of then."""
+    with span("consolidate") as counts:
+        result = _consolidate(runtime, ids, at)
+        counts |= asdict(result)
+    return result
+
+
+def _consolidate(runtime: Runtime, ids: Ids, at: datetime | None) -> Consolidation:
     if at is not None:
         with runtime.write(ids, create=False) as ledger:
             close_idle(runtime, ledger, at)

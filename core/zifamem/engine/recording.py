@@ -12,6 +12,7 @@ from zifamem.engine.forgetting import erasing, replay_mark
 from zifamem.engine.learning import rewrite_turn, store_turn
 from zifamem.engine.reading import Incoming, read_turns
 from zifamem.engine.runtime import Ids, Runtime
+from zifamem.engine.tracing import span
 from zifamem.records.emotion import EmotionSignal
 from zifamem.records.errors import InvalidInputError
 from zifamem.records.inputs import (
@@ -157,11 +158,13 @@ class Batch:
 
 
 def record(runtime: Runtime, turns: Sequence[NewTurn]) -> list[ConversationTurn]:
-    batch = Batch(runtime, turns)
-    if batch.is_known:
-        return batch.known()
-    with erasing(runtime, [new.ids for new in turns], create=True) as ledgers:
-        return [batch.store(ledgers[new.ids], at) for at, new in enumerate(turns)]
+    with span("record") as counts:
+        counts["turns"] = len(turns)
+        batch = Batch(runtime, turns)
+        if batch.is_known:
+            return batch.known()
+        with erasing(runtime, [new.ids for new in turns], create=True) as ledgers:
+            return [batch.store(ledgers[new.ids], at) for at, new in enumerate(turns)]
 
 
 def _localised(runtime: Runtime, ledger: Ledger, new: NewTurn) -> ConversationTurn:

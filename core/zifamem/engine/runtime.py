@@ -49,7 +49,7 @@ class Runtime:
             self.store_id: str = self.database.setting("store_id")
             self.worker = Worker(self.database, self.now, self.report, background=settings.background)
             self.vectors = Vectors(space, self.database, self.now, self.report)
-            self.index = index and IndexFollower(index, self.database, self.vectors, self.now, self.report)
+            self.index = IndexFollower(index, self.database, self.vectors, self.now, self.report) if index else None
             try:
                 self.vectors.verify(adopt=settings.on_embedder_change == "reindex")
             except EmbeddingError as error:

@@ -11,6 +11,7 @@ from zifamem.consolidation.redaction import GAP, wiped
 from zifamem.engine.forgetting import erasing, replay_mark
 from zifamem.engine.recording import Batch, NewTurn, new_turn, record
 from zifamem.engine.runtime import Ids, Runtime
+from zifamem.engine.tracing import span
 from zifamem.records.inputs import (
     MAX_ID_CHARS,
     MAX_MESSAGE_CHARS,
@@ -172,20 +173,25 @@ class Transcript:
         remove: Sequence[Message] = (),
         revive: Sequence[Message] = (),
     ) -> None:
-        learned = [(at, message, turn_id) for at, (message, turn_id) in enumerate(planned) if turn_id]
-        batch = Batch(
-            self._runtime,
-            [self._turn(message, turn_id, used if at == len(planned) - 1 else ()) for at, message, turn_id in learned],
-        )
-        places = {at: place for place, (at, _, _) in enumerate(learned)}
-        with erasing(self._runtime, [self._ids], create=True) as ledgers:
-            ledger = ledgers[self._ids]
-            ledger.messages.delete([message.number for message in remove])
-            for message in ledger.messages.get([message.number for message in revive]):
-                ledger.messages.save(replace(message, archived=False))
-            for at, (message, _) in enumerate(planned):
-                turn = batch.store(ledger, places[at]) if at in places else None
-                _put(ledger, message, turn, erased=turn is not None and batch.was_erased(places[at], turn))
+        with span("record") as counts:
+            counts["messages"] = len(planned)
+            learned = [(at, message, turn_id) for at, (message, turn_id) in enumerate(planned) if turn_id]
+            batch = Batch(
+                self._runtime,
+                [
+                    self._turn(message, turn_id, used if at == len(planned) - 1 else ())
+                    for at, message, turn_id in learned
+                ],
+            )
+            places = {at: place for place, (at, _, _) in enumerate(learned)}
+            with erasing(self._runtime, [self._ids], create=True) as ledgers:
+                ledger = ledgers[self._ids]
+                ledger.messages.delete([message.number for message in remove])
+                for message in ledger.messages.get([message.number for message in revive]):
+                    ledger.messages.save(replace(message, archived=False))
+                for at, (message, _) in enumerate(planned):
+                    turn = batch.store(ledger, places[at]) if at in places else None
+                    _put(ledger, message, turn, erased=turn is not None and batch.was_erased(places[at], turn))
 
     def _turn(self, message: Message, turn_id: str, used: Sequence[str]) -> NewTurn:
         user_id, agent_id = self._ids

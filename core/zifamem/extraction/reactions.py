@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from zifamem.extraction.protocol import Utterance
+from zifamem.extraction.wording import word_claim
 from zifamem.records.memories import Claim
 
 SUPPORT_STYLES = {
@@ -35,6 +36,8 @@ _WRONG = re.compile(
     r"|\bthat isn['’]?t (?:right|true)|\bi never (?:said|told you) that|\byou(?:['’]?ve| have)? got (?:that"
     r"|it) wrong|\byou(?:['’]?re| are) (?:wrong|mistaken)"
 )
+# A conflict stays open until it is repaired, so the plainest apologies must not depend on the tagger.
+_APOLOGY = re.compile(r"\bsorry (?:that |for )?(?:i )?(?:snapp|yell|shout|lash)\w+(?: out)? at you|\bi forgive you")
 _STYLE_OF_REPLY = {
     "advice": re.compile(r"\b(?:you could|you might|you should|try \w+ing|i(?:['’]d)? suggest|how about)\b"),
     "listening": re.compile(
@@ -50,6 +53,17 @@ def reactions(utterance: Utterance, found: Sequence[Claim]) -> list[Claim]:
     claims = [_style(style, match) for style, pattern in _ASKS_FOR.items() if (match := pattern.search(lowered))][:1]
     if any(claim.kind == "rule" for claim in found):
         claims = []
+    if not any(claim.kind == "repair" for claim in found) and (apology := _APOLOGY.search(lowered)):
+        claims.append(
+            Claim(
+                "repair",
+                word_claim(
+                    "repair", utterance.text[slice(*apology.span())], "", alone=True, question="", by_agent=False
+                ),
+                *apology.span(),
+                confidence=0.8,
+            )
+        )
     if utterance.question and (wrong := _WRONG.search(lowered)):
         claims.append(Claim("dispute", wrong[0], *wrong.span()))
     elif utterance.question and (helped := _HELPED.search(lowered)) and not lowered.rstrip().endswith("?"):

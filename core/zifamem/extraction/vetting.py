@@ -19,7 +19,7 @@ from zifamem.text.traits import FIRST_PERSON, SECOND_PERSON
 _MIN_CONFIDENCE = 0.6
 # These kinds overwrite, withdraw or silence something, or put words in someone's mouth, so a mistake costs more.
 _MIN_ODDS = {
-    "forget": 0.6, "play": 0.6, "lift": 0.6, "name": 0.45, "age": 0.5, "job": 0.4, "city": 0.45, "repair": 0.8,
+    "forget": 0.6, "play": 0.6, "lift": 0.6, "name": 0.45, "age": 0.5, "job": 0.4, "city": 0.45,
     "promise": 0.7, "ritual": 0.6, "rule": 0.5,
 }  # fmt: skip
 # A word on its own is a name, age, job or city only if the message or the agent's question says so.
@@ -32,6 +32,11 @@ _CUES = {
 # These end, silence or hide things, so the tagger's word alone is not enough: the sentence must have some wording for
 # it.
 _ASKS = {
+    "repair": re.compile(
+        r"sorry|apolog|forgiv|\b(?:good|ok(?:ay)?|cool|fine|square|even)\b|ma[kd]e (?:it )?up|truce"
+        r"|hard feelings|my (?:bad|fault)"
+        r"|overreact|mean (?:it|to|that)|friends|start (?:over|again)|fresh|mad\b|angry|bridge|behind us|unfair|shouldn"
+    ),
     "exjob": re.compile(
         r"job|work|quit|fired|laid|lay.?off|resign|retir|sack|redundan|let (?:me )?go|notice|employ|used to"
         r"|former|career"
@@ -65,6 +70,7 @@ _ONLY_ENGLISH = frozenset(
     ["i", "im", "my", "the", "and", "you", "with", "it", "that", "for", "this", "our", "ive", "have", "of"]
 )
 _CLAUSE_START = re.compile(r"(?:^|[^\w\s]|\b(?:and|but|so|also|lol|btw|anyway|just|oh|now))\s*$", re.IGNORECASE)
+_JOINER = re.compile(r"(?<=\w),? (?:and|but|so)$")
 _CLAUSE_REST = re.compile(r"(?: [\w'’-]+){1,8}?(?=\s*(?:$|[^\w\s'’-])| (?:but|so|because|lol)\b)")
 _PASTED = re.compile(r'"[^"]{12,2000}"|“[^“”]{12,2000}”|```.*?(?:```|\Z)|^>.*?$', re.DOTALL | re.MULTILINE)
 _SIDE_JOB = re.compile(r"\b(?:also|on the side|side (?:job|gig)|second job|volunteer)", re.IGNORECASE)
@@ -75,6 +81,13 @@ _ERRAND = re.compile(
     r" (?:the \w+(?: \w+)?|work)(?: earlier| now| in a bit)?\W*",
     re.IGNORECASE,
 )
+_LOST_JOB = re.compile(
+    r"(?:i(?:['’]?ve)? )?(?:just |finally )?(?:(?:got|was|been) (?:fired|sacked|laid off|let go|made redundant)"
+    r"|(?:quit|lost|left) my job)\b",
+    re.IGNORECASE,
+)
+_WORKS_AT = re.compile(r"i work (?:at|for) (?:an? |the )?([\w&'’ -]{2,40})", re.IGNORECASE)
+_OWN_DOING = re.compile(r"i (?!(?:have|am|work|got|live|do)\b)[a-z]+ \w+$", re.IGNORECASE)
 _PASSING = re.compile(r"\b(?:rang|phoned|texted|spoke to|i (?:feel|felt))\b", re.IGNORECASE)
 _RESCHEDULED = re.compile(r"\b(?:moved|rescheduled|pushed(?: back)?|postponed) (?:to|until|for) (?:next |this |the )?")
 
@@ -140,7 +153,7 @@ def _is_worth_keeping(tagged: Tagged, utterance: Utterance) -> bool:
     if tagged.kind in ("event", "plan", "fact", "habit", "ended"):
         asked = "?" in utterance.question and SECOND_PERSON.search(utterance.question.lower())
         scrap = len(said.split()) <= 3 and not (
-            asked or FIRST_PERSON.search(said.lower()) or is_past(said.split()[0].lower())
+            asked or FIRST_PERSON.search(said.lower()) or any(map(is_past, said.lower().split()))
         )
         return not scrap and not _ERRAND.fullmatch(_sentences(utterance.text, tagged))
     return True
@@ -149,6 +162,8 @@ def _is_worth_keeping(tagged: Tagged, utterance: Utterance) -> bool:
 def _completed(tagged: Tagged, text: str) -> Tagged:
     """A claim that stops short of its clause's end on a word like "that" runs on."""
     start, end = tagged.span
+    if joiner := _JOINER.search(text, start, end):
+        return replace(tagged, span=(start, joiner.start()))
     if not (DANGLING.search(text, start, end) and (rest := _CLAUSE_REST.match(text, end))):
         return tagged
     return replace(tagged, span=(start, rest.end()))
@@ -158,6 +173,13 @@ def _reclassified(tagged: Tagged, text: str) -> Tagged:
     start, end = tagged.span
     if tagged.kind in ("job", "city", "like", "dislike", "age") and _SOMEONE_ELSE.match(text, start, end):
         return replace(tagged, kind="person", values=[])
+    if tagged.kind in ("event", "ended", "milestone") and _LOST_JOB.match(text, start, end):
+        return replace(tagged, kind="exjob", values=[])
+    if tagged.kind == "fact" and (workplace := _WORKS_AT.fullmatch(text, start, end)):
+        tagged = replace(tagged, kind="job", values=[workplace.span(1)])
+    own_doing = _OWN_DOING.match(text, start, end) and not (tagged.relations or tagged.names)
+    if own_doing and tagged.kind in ("job", "person", "pet") and tagged.certainty < 0.7:
+        return replace(tagged, kind="habit", values=[])
     if tagged.kind == "person" and _PASSING.search(text, start, end):
         return replace(tagged, kind="event")
     if tagged.kind == "job" and _SIDE_JOB.search(text, max(0, start - 8), end + 12):

@@ -11,7 +11,7 @@ from zifamem.records.memories import MemoryRecord
 from zifamem.records.turns import Speaker
 from zifamem.text.prompt_safety import inert
 
-_NOT_FOUND = "There is no memory with that id. Use recall_memories to find it."
+_NOT_FOUND = "There is no memory with that id. Recall it first."
 
 
 def recall_memories(chat: Chat, query: str) -> str:
@@ -37,25 +37,25 @@ def remember_fact(chat: Chat, fact: str, quote: str) -> str:
 
 
 def correct_memory(chat: Chat, memory_id: str, fact: str, quote: str) -> str:
-    """Replace a memory that the user says is wrong. `memory_id` is from recall_memories, `fact` is the right
+    """Replace a memory that the user says is wrong. `memory_id` is from a recall, `fact` is the right
     version, and `quote` is the exact words in which the user gave it."""
     memory = _own(chat, memory_id) and chat.memory.correct(memory_id, text=fact, quote=quote, user_id=chat.user_id)
     return f"Corrected. It is now memory {memory.memory_id}." if memory else _NOT_FOUND
 
 
 def forget_memory(chat: Chat, memory_id: str) -> str:
-    """Stop recalling a memory, when the user asks you to forget it. `memory_id` is from recall_memories."""
+    """Stop recalling a memory, when the user asks you to forget it. `memory_id` is from a recall."""
     if _own(chat, memory_id) and chat.memory.withdraw(memory_id, user_id=chat.user_id):
         return "It is withdrawn, and will not be recalled. It is erased for good once the user or the app confirms."
     return _NOT_FOUND
 
 
-def bound_tools(chat_of: Callable[[], Chat]) -> list[Callable[..., str]]:
-    """Plain functions of the model's arguments alone. `chat_of` gives the current user's chat at each call."""
-    return [_bound(tool, chat_of) for tool in (recall_memories, remember_fact, correct_memory, forget_memory)]
+TOOLS: tuple[Callable[..., str], ...] = (recall_memories, remember_fact, correct_memory, forget_memory)
 
 
-def _bound(tool: Callable[..., str], chat_of: Callable[[], Chat]) -> Callable[..., str]:
+def bind(tool: Callable[..., str], chat_of: Callable[[], Chat]) -> Callable[..., str]:
+    """A plain function of the model's arguments alone. `chat_of` gives the current user's chat at each call."""
+
     @wraps(tool)
     def call(*args: Any, **kwargs: Any) -> str:
         chat = chat_of()

@@ -172,6 +172,27 @@ class MemoryRows(SearchableRows[MemoryRecord]):
         columns = self.table.c
         return self.where(columns.kind.in_(kinds), *(columns[name] == value for name, value in equal.items()))
 
+    def listed(
+        self,
+        categories: Collection[str],
+        statuses: Collection[str],
+        since: datetime | None,
+        until: datetime | None,
+        *,
+        limit: int | None = None,
+        skip: int = 0,
+        **equal: Any,
+    ) -> list[MemoryRecord]:
+        """Oldest first. `limit` and `skip` count from the latest."""
+        columns = self.table.c
+        tests: list[Any] = [columns.category.in_(categories), columns.status.in_(statuses)]
+        tests += [columns.said_at >= since] if since else []
+        tests += [columns.created_at <= until] if until else []
+        statement = (
+            self._select.where(*tests).filter_by(**equal).order_by(columns.created_at.desc(), columns.number.desc())
+        )
+        return self._fetch(statement.limit(limit).offset(skip))[::-1]
+
     def unresolved(self, kinds: Collection[str], *, since: date, always: Collection[str]) -> list[MemoryRecord]:
         """Those said or due since that day, and of the `always` kinds, any."""
         columns = self.table.c

@@ -79,8 +79,12 @@ def first_person(text: str) -> str:
     if not match:
         return re.sub(r"^(?:the )?user\b", "I", text, flags=re.IGNORECASE)
     verb = match[1].lower()
-    base = re.sub("(?<=[cs]h)es$|(?<=ss)es$|s$", "", re.sub("ies$", "y", verb))
-    return f"I {_FIRST_OF.get(verb, base)}{text[match.end() :]}"
+    return f"I {plain_verb(verb)}{text[match.end() :]}"
+
+
+def plain_verb(verb: str) -> str:
+    """The form that goes with "I": "keeps" becomes "keep". A past tense is left as it is."""
+    return _FIRST_OF.get(verb) or re.sub("(?<=[cs]h)es$|(?<=ss)es$|s$", "", re.sub("ies$", "y", verb))
 
 
 def is_english(text: str) -> bool:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from zifamem.apps.cli import running
+from zifamem.apps.cli import changing, looking, running, upkeep
 from zifamem.records.errors import InvalidInputError, ZifaMemError
 
 app = typer.Typer(
@@ -14,7 +14,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # they print local variables, which hold users' words
 )
-app.add_typer(running.app)
+for commands in (running, looking, changing, upkeep):
+    app.add_typer(commands.app)
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from datetime import date
 from typing import Any, TypeVar
 
@@ -38,7 +39,14 @@ def with_progress(items: Sequence[_Item], description: str = "Working") -> Itera
     from rich.console import Console
     from rich.progress import track
 
-    return track(items, description, console=Console(stderr=True), transient=True)
+    return track(items, description, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
+
+
+def working(description: str) -> AbstractContextManager[object]:
+    """A spinner, shown only on a terminal."""
+    from rich.console import Console
+
+    return Console(stderr=True).status(description)
 
 
 def _plain(value: Any) -> object:

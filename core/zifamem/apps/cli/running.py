@@ -1,4 +1,4 @@
-"""Commands that run something: the demo and evaluations."""
+"""Commands that run something: the demo, servers and evaluations."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -6,9 +6,11 @@ from typing import Annotated
 
 import typer
 
+from zifamem.apps.cli.options import Agent, AsJson, Config, Store, User, open_memory
 from zifamem.apps.cli.output import print_json, print_table, print_text, with_progress
 
 app = typer.Typer()
+Port = Annotated[int, typer.Option(help="0 picks a free one.")]
 
 
 class Protocol(StrEnum):
@@ -22,11 +24,31 @@ class Protocol(StrEnum):
 
 
 @app.command()
-def demo() -> None:
-    """Play a few days of chat into a scratch store, and show what is remembered."""
-    from zifamem.apps.demo import run_demo
+def demo(
+    ui: Annotated[bool, typer.Option("--ui", help="Open the review page on months of chat.")] = False, port: Port = 8765
+) -> None:
+    """Play some invented chat into a scratch store, and show what is remembered."""
+    from zifamem.apps.demo import run_demo, run_page_demo
 
-    run_demo()
+    return run_page_demo(port) if ui else run_demo()
+
+
+@app.command()
+def ui(store: Store = None, config: Config = None, port: Port = 8765) -> None:
+    """Serve the review page on this machine."""
+    from zifamem.apps.ui import serve
+
+    with open_memory(store, config, background=True) as memory:
+        serve(memory, port)
+
+
+@app.command()
+def mcp(user: User, agent: Agent = "default", store: Store = None, config: Config = None) -> None:
+    """Serve one user's memory to an MCP client, over stdio."""
+    from zifamem.apps.mcp_server import build_server
+
+    with open_memory(store, config, create=True, background=True) as memory:
+        build_server(memory, user, agent).run()
 
 
 @app.command("eval")
@@ -39,7 +61,7 @@ def evaluate(
     ablate: Annotated[bool, typer.Option("--ablate", help="Also run with each signal turned off in turn.")] = False,
     off: Annotated[list[str] | None, typer.Option(help="Turn this signal off. Can be repeated.")] = None,
     config: Annotated[Path | None, typer.Option(help="A TOML file of settings, such as another embedder.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Score memory on a public benchmark, or on cases of your own. Your store is not touched."""
     from zifamem.apps.evaluation import evaluate

@@ -84,6 +84,18 @@ class MemoryCalls(Calls):
                     return faded(memory, self._runtime.now())
         return None
 
+    def get_history(self, memory_id: Id, *, user_id: Id | None = None) -> list[MemoryRecord]:
+        """A memory with those that it replaced and those that replaced it, oldest first."""
+        found: dict[str, MemoryRecord] = {}
+        if ids := self._owner(memory_id, user_id):
+            with self._runtime.read(ids) as ledger:
+                step = ledger.memories.with_ids([str(memory_id)])
+                while step := [memory for memory in step if memory.memory_id not in found]:
+                    found |= {memory.memory_id: memory for memory in step}
+                    later = ledger.memories.with_ids([memory.replaced_by for memory in step if memory.replaced_by])
+                    step = [*later, *ledger.memories.referring_to([memory.memory_id for memory in step])]
+        return sorted(found.values(), key=lambda memory: (memory.said_at, memory.number))
+
     def reinforce(self, memory_id: Id, *, amount: float = 0.1, user_id: Id | None = None) -> bool:
         """Raise a memory's strength. Returns False for an id that is unknown, or not this user's."""
         amount = check_share(amount, "amount")
@@ -144,6 +156,7 @@ class MemoryCalls(Calls):
 
     aremember = in_thread(remember)
     aget_memory = in_thread(get_memory)
+    aget_history = in_thread(get_history)
     areinforce = in_thread(reinforce)
     aweaken = in_thread(weaken)
     apin = in_thread(pin)

@@ -1,6 +1,7 @@
 """Calls that only read: recall, the context, memories and the profile."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -41,10 +42,12 @@ class ReadingCalls(Calls):
         category: Categories | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
+        boundaries: bool = True,
     ) -> list[Recollection]:
         """Memories and turns that bear on the query, best first. `query` is a message, or the last few.
 
         With `category`, only memories are returned. `since` and `until` go by when things were said.
+        `boundaries=False` also finds topics that are off limits, for showing to the user and never to a model.
         """
         messages, top_k = check_query(query), check_count(top_k, "top_k")
         filters = {
@@ -53,7 +56,7 @@ class ReadingCalls(Calls):
             "until": until and check_time(until, "until"),
         }
         with asking(self._runtime, check_pair(user_id, agent_id), messages, self._runtime.time(at)) as ask:
-            results = ask.recall(top_k, **filters)
+            results = (ask if boundaries else replace(ask, muted=ask.muted & False)).recall(top_k, **filters)
         return reranked(self._runtime, messages[-1], results, top_k)
 
     def get_context(
@@ -64,7 +67,7 @@ class ReadingCalls(Calls):
         query: str | Sequence[Any] = "",
         session_id: Id | None = None,
         max_tokens: int = 800,
-        top_k: int = 8,
+        top_k: int = 6,
         at: datetime | None = None,
         skip_l1: bool = False,
         visible: Sequence[str] = (),
@@ -101,31 +104,31 @@ class ReadingCalls(Calls):
         history: bool = False,
         owner: str = "user",
         story: bool = False,
+        limit: int | None = None,
+        skip: int = 0,
         at: datetime | None = None,
     ) -> list[MemoryRecord]:
         """Current memories from the user's real life, oldest first, with their strength at `at`.
 
         `history` adds those that were replaced or rolled up. `owner="agent"` gives the agent's own, and `story` a
-        role-play's.
+        role-play's. With `limit`, only the latest so many, after skipping the latest `skip`.
         """
+        limit, skip = None if limit is None else check_count(limit, "limit"), check_count(skip, "skip")
         categories = set(MemoryCategory) if category is None else check_categories(category)
         statuses = {MemoryStatus.CURRENT, *([MemoryStatus.SUPERSEDED, MemoryStatus.ARCHIVED] if history else [])}
         since, until = since and check_time(since, "since"), until and check_time(until, "until")
         with self._runtime.read(check_pair(user_id, agent_id)) as ledger:
-            memories = ledger.memories.find(owner=check_speaker(owner), story=bool(story), withdrawal_id=None)
+            page: dict[str, Any] = {"limit": limit, "skip": skip} if entity is None else {}
+            memories = ledger.memories.listed(
+                categories, statuses, since, until, owner=check_speaker(owner), story=bool(story), **page
+            )
             if entity is not None:
-                memories = about_entity(memories, check_text(entity, "entity", blank=False))
-            memories = [
-                memory
-                for memory in memories
-                if memory.status in statuses
-                and memory.category in categories
-                and not (since and memory.said_at < since)
-                and not (until and memory.created_at > until)
-            ]
+                everyone = ledger.memories.find(withdrawal_id=None, story=bool(story))
+                about = {memory.number for memory in about_entity(everyone, check_text(entity, "entity", blank=False))}
+                memories = [memory for memory in memories if memory.number in about][::-1][skip:][:limit][::-1]
             ledger.memories.with_evidence(memories)
         at = self._runtime.time(at)
-        return [faded(memory, at) for memory in sorted(memories, key=lambda memory: memory.created_at)]
+        return [faded(memory, at) for memory in memories]
 
     def get_profile(self, *, user_id: Id = MISSING, agent_id: Id = "default") -> UserProfile:
         """Who the user is now."""

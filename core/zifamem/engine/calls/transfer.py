@@ -26,12 +26,14 @@ class Imported:
 
 
 class TransferCalls(Calls):
-    def list_users(self) -> dict[str, list[str]]:
-        """Each user in the store, with their agents."""
+    def list_users(self, *, user_id: Id | None = None) -> dict[str, list[str]]:
+        """Each user in the store, or just this one, with their agents."""
         users: dict[str, list[str]] = {}
         with self._runtime.database.transaction() as connection:
-            for user_id, agent_id in list_pairs(connection):
-                users.setdefault(user_id, []).append(agent_id)
+            for user, agent_id in list_pairs(
+                connection, **({} if user_id is None else {"user_id": check_id(user_id, "user_id")})
+            ):
+                users.setdefault(user, []).append(agent_id)
         return users
 
     def export_user(self, user_id: Id = MISSING) -> dict[str, Any]:
