@@ -186,3 +186,70 @@ def test_a_users_consent_withdraws_a_category_until_it_is_given_again(memory):
     assert "asthma" not in prompt(memory, "asthma", session_id="s")
     memory.set_consent("u", blocked_categories=[])
     assert known(memory) == ["User has asthma", "User keeps bees"]
+
+
+def test_forgetting_a_common_name_leaves_other_facts_with_that_word(memory):
+    say(memory, "My cat is called Peanut.", "I'm allergic to peanuts.")
+    memory.forget(memory_about(memory, "cat").memory_id)
+    assert known(memory) == ["User is allergic to peanuts"]
+
+
+def test_forgetting_one_memory_of_a_blocked_category_leaves_the_rest(memory):
+    say(memory, "I have diabetes.", "I have asthma.")
+    diabetes = memory_about(memory, "diabetes").memory_id
+    memory.set_consent("u", blocked_categories=["health"])
+    memory.forget(diabetes)
+    memory.set_consent("u", blocked_categories=[])
+    assert known(memory) == ["User has asthma"]
+
+
+@pytest.mark.parametrize(
+    ("turns", "word"),
+    [
+        (
+            ["I keep bees.", "The weather was dull today. I keep bees. My boat is red.", "I keep bees in my garden."],
+            "bees",
+        ),
+        (
+            [
+                "I have cancer.",
+                "A: I'm sorry.",
+                "Yeah.",
+                "A: How is the cancer treatment?",
+                "The chemo for the cancer starts soon.",
+            ],
+            "cancer",
+        ),
+        (["I'm pregnant.", "A: Congratulations on your pregnancy!"], "pregnan"),
+        (["I'm scared of moths.", "A: I see.", "Yeah.", "A: Moths can be creepy."], "moths"),
+    ],
+)
+def test_forgetting_takes_whatever_gives_the_fact_away(memory, turns, word):
+    say(memory, *turns)
+    memory.forget(memory.list_memories(user_id="u")[0].memory_id)
+    assert word not in json.dumps(memory.export_user("u")).lower()
+
+
+def test_a_wish_to_forget_spares_someone_elses_fact_and_hides_a_note(memory):
+    say(memory, "I have diabetes.", "My sister has diabetes.")
+    say(memory, "hi", session="later")
+    memory.leave(user_id="u", session_id="later", note="Ask how their diabetes is going")
+    say(memory, "Please forget that I have diabetes.")
+    assert known(memory) == ["User's sister has diabetes"]
+    assert "Ask how" not in memory.arrive(user_id="u").to_prompt()
+
+
+def test_editing_one_part_of_a_turn_revives_nothing_in_the_rest(memory):
+    turn = say(memory, "I have diabetes. I live in Oslo. I love figs.")
+    memory.correct(memory_about(memory, "Oslo").memory_id, text="Bergen")
+    memory.withdraw(memory_about(memory, "diabetes").memory_id)
+    memory.replace_turn(user_id="u", turn_id=turn.turn_id, text="I love plums. I have diabetes. I live in Oslo.")
+    assert sorted(known(memory)) == ["User lives in Bergen", "User loves plums"]
+
+
+def test_a_replaced_fact_is_not_current_through_an_echo_or_a_restatement(memory):
+    say(memory, "I live in Oslo.", "A: You live in Oslo, got it.", "I really love living in Oslo.")
+    say(memory, "I moved to Porto.", session="later")
+    lines = [line for line in prompt(memory, "Do I live in Oslo?").splitlines() if "Oslo" in line]
+    assert lines
+    assert all("(no longer" in line or "(since" in line for line in lines)

@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 
 from zifamem.records.kinds import BOUNDARIES, ENDINGS, KINDS
-from zifamem.records.memories import MemoryRecord, MemoryType
+from zifamem.records.memories import MemoryRecord, MemoryType, Origin
 from zifamem.text.dates import TIME_WORD
 from zifamem.text.grammar import NEGATION
 from zifamem.text.numbers import NUMBER
@@ -39,6 +39,7 @@ _ADDITION = _pattern(r"also\b|too\b|another\b|other\b|second\b|one of\b")
 _CHANGE = _pattern(r"now\b|new\b|started|these days|switch|became|promot")
 FORMER = _pattern(r"used to\b|former|back (?:when|in|then)\b|when they were\b|as a (?:kid|child|teen)")
 _QUIT_WORK = _pattern(r"(?:quit|left|lost) (?:\w+ )?(?:job|work|company|firm)\b")
+_LIVING_IN = re.compile(r"\bliving in [A-Z]")
 _BREAKUP = _pattern(r"broke up|broken up|split|divorc|dumped|separat|ended things")
 _DEATH = _pattern(r"died\b|passed away|put (?:\w+ ){0,3}(?:down|to sleep)\b|funeral")
 _RESCHEDULED = _pattern(r"moved|resched|pushed|postpon|changed|instead|now\b|actually|brought forward")
@@ -82,7 +83,11 @@ def repeats(old: MemoryRecord, new: MemoryRecord) -> bool:
     """Whether `new` adds nothing to `old`."""
     if not _same_scope(old, new):
         return False
-    if old.text.casefold() == new.text.casefold() and old.category is new.category and old.event_date == new.event_date:
+    if (
+        old.text.casefold() == new.text.casefold()
+        and old.event_date == new.event_date
+        and (old.category is new.category or Origin.APP not in (old.origin, new.origin))
+    ):
         return True
     before, after = key_terms(old), key_terms(new)
     if old.kind in _BY_VALUE or new.kind in _BY_VALUE:
@@ -105,6 +110,21 @@ def repeats(old: MemoryRecord, new: MemoryRecord) -> bool:
     return old.category is new.category and (same_time or lasting) and overlap(before, after) >= 0.75
 
 
+def reveals(memory: MemoryRecord, other: MemoryRecord) -> bool:
+    """Whether `other` gives `memory` away, so that it can't stay once that is forgotten."""
+    if not _same_scope(memory, other) or _subjects(memory) != _subjects(other) or other.kind in BOUNDARIES:
+        return False
+    if memory.kind == "health" and memory.value and not _is_allergy(memory):
+        return key_terms(memory) <= term_set(other.text)
+    said = term_set(_wording(memory))
+    return (
+        len(said) > 1
+        and said <= term_set(other.text)
+        and memory.kind not in _TASTES
+        and _is_negated(memory) == _is_negated(other)
+    )
+
+
 def contradicts(old: MemoryRecord, new: MemoryRecord) -> bool:
     """Whether `new`, said later, means that `old` is no longer true."""
     if not _same_scope(old, new) or repeats(old, new):
@@ -115,6 +135,8 @@ def contradicts(old: MemoryRecord, new: MemoryRecord) -> bool:
         return True
     if {old.slot, new.slot} == {"job", "workplace"}:
         return old.turn != new.turn and bool(_CHANGE.search(new.text)) and "promot" not in new.text.lower()
+    if new.kind == "city" and old.kind in ("like", "dislike", "fact", "habit") and _LIVING_IN.search(old.text):
+        return not (key_terms(new) & term_set(old.text) or old.entities) and old.turn != new.turn
     if {old.kind, new.kind} == _TASTES:
         return key_terms(new) <= key_terms(old)
     if old.kind == "ended":

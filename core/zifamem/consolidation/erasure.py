@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from uuid import uuid4
 
-from zifamem.consolidation.comparison import key_terms, repeats
+from zifamem.consolidation.comparison import key_terms, repeats, reveals
 from zifamem.consolidation.reconcile import delete_derived, delete_with_derived, related, settle
 from zifamem.consolidation.redaction import Redactor, cut, is_blank
 from zifamem.consolidation.summary import refresh_summaries
@@ -16,9 +16,16 @@ from zifamem.storage.ledger import Ledger
 from zifamem.storage.search_data import UNSEARCHABLE, searchable_memory, searchable_turn
 from zifamem.text.segments import Span
 
+_ECHO_TURNS = 40
+
 
 def withdraw(
-    ledger: Ledger, memories: Sequence[MemoryRecord], turns: Sequence[ConversationTurn] = (), *, withdrawal_id: str = ""
+    ledger: Ledger,
+    memories: Sequence[MemoryRecord],
+    turns: Sequence[ConversationTurn] = (),
+    *,
+    is_common: Callable[[str], bool],
+    withdrawal_id: str = "",
 ) -> str:
     """Take these out of all recall, with their repeats, their source turns and the replies.
 
@@ -34,7 +41,7 @@ def withdraw(
     sources = [*turns, *ledger.turns.get({item.turn for memory in memories for item in memory.evidence})]
     hidden = {turn.number: turn for turn in [*sources, *_replies(ledger, sources)] if not turn.withdrawal_id}
     if memories:
-        echoes = Redactor(memories, _others(ledger, memories), lambda word: True)
+        echoes = Redactor(memories, _others(ledger, memories), is_common)
         hidden |= {turn.number: turn for turn in ledger.turns.find(withdrawal_id=None) if echoes.spans(turn.text)}
     delete_derived(ledger, [*hidden, *(memory.number for memory in memories)])
     for turn in hidden.values():
@@ -79,7 +86,13 @@ def erase(
     delete_with_derived(ledger, [memory.number for memory in memories])
     surviving = [memory for memory in ledger.memories.find() if memory.origin is not Origin.CONSOLIDATION]
     redactor = Redactor(memories, surviving, is_common, [turn.text for turn in whole_turns])
-    close_by = {*remove, *(turn.number for turn in _replies(ledger, ledger.turns.get(remove)))}
+    # For the rest of a conversation, the agent may come back to what it was told there.
+    close_by = {*remove} | {
+        later.number
+        for source in ledger.turns.get(remove)
+        for later in ledger.turns.after(source.number, limit=_ECHO_TURNS, conversation=source.conversation)
+        if later.speaker is not Speaker.USER
+    }
 
     changed, rewritten = [], {}
     for turn in ledger.turns.find():
@@ -175,7 +188,9 @@ def find_repeats(ledger: Ledger, memories: Sequence[MemoryRecord]) -> list[Memor
                 and other.value
                 and key_terms(other) == key_terms(memory)
             )
-            if ending or (repeats(memory, other) and repeats(other, memory)):
+            if other.origin is not Origin.CONSOLIDATION and (
+                ending or reveals(memory, other) or (repeats(memory, other) and repeats(other, memory))
+            ):
                 found.setdefault(other.number, other)
     return list(found.values())
 

@@ -1,7 +1,6 @@
 """What use and reactions do to the memories that a reply drew on."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime
 
 from zifamem.affect.strength import nudged, rehearsed
@@ -26,11 +25,15 @@ def note_use(ledger: Ledger, reply: ConversationTurn) -> None:
             if other is not memory:
                 links[other.number] = links.pop(other.number, 0) + 1
         strongest = sorted(links.items(), key=lambda link: link[1])[-_MAX_LINKS:]
-        at = reply.created_at
-        ledger.memories.save(
-            replace(
-                rehearsed(memory, at), access_count=memory.access_count + 1, last_accessed=at, links=tuple(strongest)
-            )
+        renewed = rehearsed(memory, reply.created_at)
+        ledger.memories.change(
+            memory.number,
+            strength=renewed.strength,
+            strengthened_at=renewed.strengthened_at,
+            stability=renewed.stability,
+            access_count=memory.access_count + 1,
+            last_accessed=reply.created_at,
+            links=tuple(strongest),
         )
 
 

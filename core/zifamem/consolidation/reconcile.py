@@ -45,6 +45,7 @@ def admit(
 def related(ledger: Ledger, memory: MemoryRecord) -> list[MemoryRecord]:
     slots = [memory.slot, *_SLOTS_ENDED_BY.get(memory.kind, ())]
     subjects = term_set(" ".join(f"{entity.relation} {entity.name}" for entity in memory.entities))
+    subjects |= term_set("living" if memory.kind == "city" else "")
     others = ledger.memories.related(
         slots, sorted(key_terms(memory) | subjects), _CANDIDATES * (1 + 3 * (memory.kind in ENDINGS))
     )

@@ -33,14 +33,15 @@ class Redactor:
         quotes: Collection[str] = (),
     ) -> None:
         self._kept = frozenset[str]().union(*(term_set(memory.text) for memory in surviving))
-        # If the fact is what something is called, the name itself must go, even from other facts that use it.
-        self.names = frozenset[str]().union(*map(_given_name, forgotten))
+        # If the fact is what something is called, a rare name must go even from other facts that use it.
+        self.names = frozenset[str]().union(*(_given_name(memory, is_common) for memory in forgotten))
         self._kept -= self.names
         self._facts = [_Fact(key_terms(memory), term_set(_claim(memory)) | key_terms(memory)) for memory in forgotten]
         self._rare = frozenset(stem for memory in forgotten for stem in _rare_terms(memory, is_common)) - self._kept
 
         self._rare |= self.names
         self._terms = frozenset[str]().union(*(fact.keys for fact in self._facts)) | self._rare
+        self._roots = _roots(self._terms)
         said = {
             *quotes,
             *(item.quote for memory in forgotten for item in memory.evidence),
@@ -56,7 +57,7 @@ class Redactor:
         `close_by` is for the turn that said it and the replies, where any mention counts.
         """
         spans = [match.span() for match in self._quotes.finditer(text)]
-        if self._terms.isdisjoint(terms(text)):
+        if self._roots.isdisjoint(_roots(terms(text))):
             return spans
         for start, end in sentence_spans(text):
             stems = term_set(text[start:end])
@@ -114,7 +115,7 @@ class Redactor:
         return self.text(value, close_by=close_by)
 
     def _retells(self, fact: _Fact, stems: frozenset[str], close_by: bool, to_user: bool) -> bool:
-        if close_by and stems & (fact.keys - self._kept):
+        if close_by and _roots(stems) & _roots(fact.keys - self._kept):
             return True
         if len(fact.wording) > 1 and len(stems & fact.wording) >= max(2, 0.7 * len(fact.wording)):
             return not stems & fact.wording <= self._kept or close_by
@@ -156,9 +157,15 @@ def is_blank(text: str) -> bool:
     return not any(map(str.isalnum, text.replace(GAP, "")))
 
 
-def _given_name(memory: MemoryRecord) -> frozenset[str]:
+def _roots(stems: Iterable[str]) -> set[str]:
+    """Close enough to join "pregnant" and "pregnancy", which the stemmer keeps apart."""
+    return {stem[:6] for stem in stems}
+
+
+def _given_name(memory: MemoryRecord, is_common: Callable[[str], bool]) -> frozenset[str]:
+    """A common one, like Peanut or June, may well mean something else in another fact."""
     named = _NAMING.search(memory.text)
-    return term_set(named[1]) if named else frozenset()
+    return term_set(" ".join(word for word in named[1].split() if not is_common(word))) if named else frozenset()
 
 
 def _claim(memory: MemoryRecord) -> str:

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
+from zifamem.consolidation.comparison import key_terms
 from zifamem.consolidation.summary import summarise, summary_of
 from zifamem.context import lines
 from zifamem.context.profile import build_profile
@@ -17,10 +18,11 @@ from zifamem.engine.feelings import mood_at
 from zifamem.engine.runtime import Ids, Runtime
 from zifamem.recall.query import is_follow_up
 from zifamem.recall.search import concealed, days
-from zifamem.records.memories import MemoryRecord, Recollection
+from zifamem.records.memories import MemoryRecord, MemoryStatus, Recollection
 from zifamem.records.turns import Conversation, ConversationTurn, Speaker
 from zifamem.storage.search_data import checksum
 from zifamem.storage.working_set import TURN
+from zifamem.text.terms import term_set
 
 _RECENT_TURNS = 8
 _SUMMARIES = 2
@@ -160,7 +162,19 @@ def _earlier_conversations(
         numbers = [
             number for number in conversation.digest.get("memories", ()) if not ask.muted[working_set.row_of(number)]
         ]
-        yield conversation, working_set.memories(ask.ledger, numbers), conversation.number in off_limits
+        yield (
+            conversation,
+            working_set.memories(ask.ledger, numbers),
+            conversation.number in off_limits or _lets_slip(ask, conversation),
+        )
+
+
+def _lets_slip(ask: Asking, conversation: Conversation) -> bool:
+    """Whether its note or recap, which are free text, touch on something withdrawn or off limits."""
+    if not (said := term_set(f"{conversation.note} {conversation.recap}")):
+        return False
+    topics = ask.ledger.memories.of_kinds(("avoid",), status=MemoryStatus.CURRENT)
+    return any(key_terms(memory) & said for memory in (*ask.ledger.memories.withdrawn(), *topics))
 
 
 def _memory_lines(

@@ -1,6 +1,7 @@
 """Carry out erasure to the end: the record, replays, the index and the files."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
@@ -18,12 +19,13 @@ from zifamem.records.turns import ConversationTurn, Message, Speaker
 from zifamem.storage import work
 from zifamem.storage.ledger import Ledger, add_erased_marks
 from zifamem.storage.working_set import WorkingSet
-from zifamem.text.terms import terms
+from zifamem.text.terms import term_set, terms
 
 SCRUB, COMPACT = "scrub", "compact"
 _WHOLE_STORE = 0  # in place of a pair
 _COMPACT_WITHIN = timedelta(hours=1)
 _LOOK_BACK = 6
+_OWN = re.compile(r"\bmy\b|\bi(?:['’]?m| am| have| had| was| take)\b", re.IGNORECASE)
 
 
 def replay_mark(runtime: Runtime, ids: Ids, text: str, turn_id: str = "") -> int:
@@ -123,7 +125,12 @@ def honour_request(runtime: Runtime, ledger: Ledger, turn: ConversationTurn, req
         memories, turns = _just_said(ledger, turn)
     if not (memories or turns):
         return None
-    return withdraw(ledger, [memory for memory in memories if memory.kind not in BOUNDARIES], [*turns, turn])
+    return withdraw(
+        ledger,
+        [memory for memory in memories if memory.kind not in BOUNDARIES],
+        [*turns, turn],
+        is_common=runtime.encoder.is_common,
+    )
 
 
 def _about_topic(
@@ -137,6 +144,19 @@ def _about_topic(
     vector = None if request.search.vectors is None else request.search.vectors[0]
     memories, numbers = records_about(working_set, request.claim.value, vector, runtime.vectors.calibration)
     found, turns = ledger.memories.get(memories), ledger.turns.get(numbers)
+    # "Forget that I have diabetes" is not about the sister who has it too.
+    others = [
+        memory
+        for memory in found
+        if memory.kind in ("person", "pet")
+        and not any(term_set(f"{who.relation} {who.name}") & term_set(turn.text) for who in memory.entities)
+    ]
+    if len(others) < len(found) and _OWN.search(turn.text):
+        theirs = {memory.turn for memory in others} - {memory.turn for memory in found if memory not in others}
+        found, turns = (
+            [memory for memory in found if memory not in others],
+            [said for said in turns if said.number not in theirs],
+        )
     # What was learned from a turn on the topic is on it too, unless a memory pins down which part of the turn is meant.
     pinned_down = {item.turn for memory in ledger.memories.with_evidence(found) for item in memory.evidence}
     found += ledger.memories.citing([turn.number for turn in turns if turn.number not in pinned_down])

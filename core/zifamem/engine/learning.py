@@ -53,8 +53,20 @@ def store_turn(
 
 def rewrite_turn(runtime: Runtime, ledger: Ledger, old: ConversationTurn, reading: Reading) -> ConversationTurn:
     """Put new words in an old turn's place. What was learned from the old ones goes."""
-    retract(ledger, [old])
     new = reading.turn
+    # A claim that the edit left alone keeps its memory, and so whatever has happened to that since.
+    claims = {found.claim.text: found.claim for found in reading.findings if found.memory}
+    standing = [
+        memory
+        for memory in ledger.memories.citing([old.number])
+        if memory.text in claims and memory.story == (old.story or new.story)
+    ]
+    for memory in standing:
+        ledger.memories.uncite(memory.number, old.number)
+    retract(ledger, [old])
+    for memory in standing:
+        ledger.memories.cite(memory.number, [(old.number, claims[memory.text].start, claims[memory.text].end)])
+    findings = [found for found in reading.findings if found.claim.text not in {memory.text for memory in standing}]
     turn = replace(
         old,
         text=new.text,
@@ -64,7 +76,7 @@ def rewrite_turn(runtime: Runtime, ledger: Ledger, old: ConversationTurn, readin
         story=old.story or new.story,
     )
     ledger.turns.save(turn, checked(runtime, ledger, reading.search))
-    turn = _learn(runtime, ledger, turn, reading.findings, marked=turn.story)
+    turn = _learn(runtime, ledger, turn, findings, marked=turn.story)
     refresh_summaries(ledger, {turn.conversation})
     return turn
 

@@ -16,10 +16,17 @@ from zifamem.records.turns import Speaker
 from zifamem.text.grammar import NEGATION
 from zifamem.text.segments import Span, passage_spans
 from zifamem.text.terms import term_set, terms
-from zifamem.text.traits import FIRST_PERSON
 
 _BETWEEN_ITEMS = re.compile(r"(?:[\s,/&+]|\b(?:and|or|nor|n|plus|also|an?|the|of|my|to)\b)*", re.IGNORECASE)
+# The agent only ever claims promises and facts about itself, so most replies need not be read.
+_AGENT_CLAIM = re.compile(
+    r"\bi(?:['’]ll| will| won['’]t| shall|['’]m going to)\b|promise|\bmy (?:\w+ )?(?:fav|name|birthday)"
+    r"|\bi(?:['’]m| am) (?:an?|from)\b"
+    r"|\bi(?:['’]ve| have)? (?:\w+ )?(?:lov|like|prefer|enjoy|hate|ador|always|never|live|grew|collect|can['’]t stand)",
+    re.IGNORECASE,
+)
 _NEED_VALUE = frozenset({"name", "age", "job", "city", "like", "dislike", "lift"})
+_TERSE_WORDS = 8
 _MAX_PASSAGES = 24
 
 _REQUESTED = re.compile(
@@ -54,12 +61,14 @@ class HeuristicMemoryExtractor:
 
 def _tagged(utterance: Utterance) -> list[Tagged]:
     question = utterance.question
-    asked = utterance.encoder.encode(question[slice(*passage_spans(question)[-1])]) if question else None
+    # Reading the agent's words too doubles the cost, and only a question or a terse reply calls for it.
+    leans = question and ("?" in question or len(utterance.text.split()) <= _TERSE_WORDS)
+    asked = utterance.encoder.encode(question[slice(*passage_spans(question)[-1])]) if leans else None
     passages = passage_spans(utterance.text)
     if len(passages) > _MAX_PASSAGES:  # pasted: the user's own words are at the ends, if anywhere
         passages = [passages[0], passages[-1]]
     if utterance.speaker is Speaker.AGENT:
-        passages = [span for span in passages if FIRST_PERSON.search(utterance.text[slice(*span)].lower())]
+        passages = [span for span in passages if _AGENT_CLAIM.search(utterance.text, *span)]
     return [
         found
         for start, end in passages

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from datetime import UTC, date, datetime, time
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -34,6 +35,10 @@ class SearchableRows(Rows[Record]):
         changed = self._pair.next()
         extra = {"search_changed": changed, **search.columns(record.text, record.emotion)} if search else {}
         self._save(record, changed=changed, **extra)
+
+    def change(self, number: int, **values: Any) -> None:
+        """Set a few fields that search doesn't depend on, which costs less than `save`."""
+        self._set(number, changed=self._pair.next(), **values)
 
     def delete(self, numbers: Collection[int]) -> None:
         super().delete(numbers)
@@ -165,8 +170,18 @@ class MemoryRows(SearchableRows[MemoryRecord]):
             evidence.sort(key=lambda item: (item.said_at, item.turn, item.start))
         return records
 
+    @classmethod
+    @cache
+    def _by_ids(cls) -> Any:
+        # "+ 0" keeps SQLite on the id's index, and off a walk through all of the pair's memories.
+        columns = cls.table.c
+        chosen = select(*(columns[name] for name in cls._names))
+        return chosen.where(
+            columns.memory_id.in_(bindparam("ids", expanding=True)), columns.pair + 0 == bindparam("own")
+        )
+
     def with_ids(self, ids: Collection[str]) -> list[MemoryRecord]:
-        return [memory for batch in batches(ids) for memory in self.where(self.table.c.memory_id.in_(batch))]
+        return [memory for batch in batches(ids) for memory in self._fetch(self._by_ids(), ids=batch)]
 
     def of_kinds(self, kinds: Collection[str], **equal: Any) -> list[MemoryRecord]:
         columns = self.table.c

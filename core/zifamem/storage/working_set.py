@@ -175,8 +175,15 @@ class WorkingSet:
             self._attach(self.rows["number"][self.memory_rows].tolist())
         self._link(np.arange(1 if reordered else size, memories_from))
         if outdated or reordered:
-            turns = self.rows["kind"] == TURN
-            self.rows["past"][turns] = np.isin(self.rows["number"][turns], run(_OUTDATED_TURNS).scalars().all())
+            self._mark_outdated(run(_OUTDATED_TURNS).scalars().all())
+
+    def _mark_outdated(self, numbers: Sequence[int]) -> None:
+        """The turns that said what is no longer true, and the replies, which tend to repeat it."""
+        table = self.rows
+        turns = table["kind"] == TURN
+        table["past"][turns] = np.isin(table["number"][turns], numbers)
+        replies = table["following"][turns & table["past"] & (table["speaker"] == SPEAKERS["user"])]
+        table["past"][replies[table["speaker"][replies] == SPEAKERS["agent"]]] = True
 
     def _apply(self, batch: Sequence[Any], describe: Any, since: int) -> bool:
         """Update the rows of changed records, and add those of new ones. Returns whether any was not new."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import product
 
-from zifamem.consolidation.erasure import restore, withdraw
+from zifamem.consolidation.erasure import find_repeats, restore, withdraw
 from zifamem.engine.calls.base import in_thread
 from zifamem.engine.calls.memories import MemoryCalls
 from zifamem.engine.forgetting import erase_pair, erase_records, erase_session, erase_withdrawal, erasing
@@ -16,12 +16,15 @@ class PrivacyCalls(MemoryCalls):
     def forget(self, memory_id: Id, *, user_id: Id | None = None) -> bool:
         """Erase a memory for good, with its repeats and its words wherever they stand. Other facts stay.
 
-        For a withdrawn memory, this confirms its whole withdrawal. Returns False for an unknown id.
+        If a withdrawal holds this memory alone, that is confirmed too. Returns False for an unknown id.
         """
         if ids := self._owner(memory_id, user_id):
             with erasing(self._runtime, [ids]) as ledgers:
                 for memory in ledgers[ids].memories.with_ids([str(memory_id)]):
-                    if memory.withdrawal_id:
+                    held = (
+                        ledgers[ids].memories.find(withdrawal_id=memory.withdrawal_id) if memory.withdrawal_id else []
+                    )
+                    if memory.withdrawal_id and len(held) <= len(find_repeats(ledgers[ids], [memory])):
                         return erase_withdrawal(self._runtime, ledgers[ids], memory.withdrawal_id)
                     erase_records(self._runtime, ledgers[ids], [memory])
                     return True
@@ -32,7 +35,7 @@ class PrivacyCalls(MemoryCalls):
         if ids := self._owner(memory_id, user_id):
             with self._runtime.write(ids, create=False) as ledger:
                 for memory in ledger.memories.with_ids([str(memory_id)]):
-                    return memory.withdrawal_id or withdraw(ledger, [memory])
+                    return memory.withdrawal_id or withdraw(ledger, [memory], is_common=self._runtime.encoder.is_common)
         return None
 
     def list_withdrawals(self, *, user_id: Id = MISSING, agent_id: Id = "default") -> list[Withdrawal]:
@@ -97,7 +100,9 @@ class PrivacyCalls(MemoryCalls):
                 if category not in blocked:
                     restore(ledger, f"blocked:{category}")
                 elif memories := ledger.memories.find(category=category, withdrawal_id=None):
-                    withdraw(ledger, memories, withdrawal_id=f"blocked:{category}")
+                    withdraw(
+                        ledger, memories, is_common=self._runtime.encoder.is_common, withdrawal_id=f"blocked:{category}"
+                    )
 
     def _update_user(self, user_id: Id, **changes: object) -> list[tuple[str, str]]:
         """Returns the user's pairs."""

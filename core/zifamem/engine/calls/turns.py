@@ -7,6 +7,7 @@ from typing import Any
 
 from zifamem.consolidation.reconcile import remove_turns
 from zifamem.engine.calls.base import Calls, in_thread
+from zifamem.engine.forgetting import SCRUB
 from zifamem.engine.learning import rewrite_turn
 from zifamem.engine.reading import Incoming, read_turns
 from zifamem.engine.recording import NewTurn, new_turn, record
@@ -106,6 +107,8 @@ class TurnCalls(Calls):
         with self._runtime.write(check_pair(user_id, agent_id), create=False) as ledger:
             turns = ledger.turns.find(turn_id=check_id(turn_id, "turn_id"))
             remove_turns(ledger, turns)
+            if turns:
+                ledger.request(SCRUB, self._runtime.now())
         return bool(turns)
 
     def mark_story(self, *, user_id: Id = MISSING, agent_id: Id = "default", session_id: Id) -> None:
