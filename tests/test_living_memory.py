@@ -213,12 +213,12 @@ def test_affect_has_momentum_and_a_mood_that_relaxes_and_lasts_across_restarts(o
     low = memory.get_affect(user_id="u")
     assert max(low.valence, low.mood) < -0.3
     assert low.dominance < 0
+    assert "mood has been low" in prompt(memory, "hi")
     assert low.appraisal.novelty < 0.1
     say(memory, "my marathon training run went well", emotion=EmotionSignal("happy", valence=0.9))
     lifted = open_memory().get_affect(user_id="u")
     assert lifted.momentum > 0.2
     assert lifted.appraisal.goal_relevance > 0.6 > low.appraisal.goal_relevance
-    assert "mood has been low" in prompt(memory, "hi")
     clock.advance(days=20)
     assert abs(memory.get_affect(user_id="u").mood) < 0.05
 

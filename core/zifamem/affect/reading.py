@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from zifamem.embedding.encoder import Encoder, Floats, open_session
+from zifamem.embedding.encoder import Encoded, Encoder, Floats, open_session
 from zifamem.records.emotion import NEUTRAL, EmotionSignal
 
 _MOODS = {
@@ -28,11 +28,8 @@ def read_emotion(passages: Sequence[str], encoder: Encoder, kinds: Collection[st
     """The feeling of a turn. `kinds` are the kinds of claim in it, which say more about the relationship."""
     if not passages:
         return NEUTRAL
-    session, names, thresholds = _model()
-    readings = [
-        session.run(None, {"states": text.emotion_states, "marks": text.shapes})
-        for text in map(encoder.encode, passages)
-    ]
+    _, names, thresholds = _model()
+    readings = [_run_head(encoder.encode(text)) for text in passages]
     odds, affect, flags = max(readings, key=lambda reading: abs(reading[1][0]))
     margins = odds / thresholds
     labels = tuple(names[at] for at in np.argsort(-margins)[: max(1, int((margins >= 1).sum()))])
@@ -67,6 +64,12 @@ def mood_word(valence: float, labels: Sequence[str] = ()) -> str:
         return "neutral"
     fitting = (_MOODS[label] for label in labels if label in _MOODS and (label in _PLEASANT) == (valence > 0))
     return next(fitting, "positive" if valence > 0 else "low")
+
+
+def _run_head(text: Encoded) -> Any:
+    if "emotion" not in text.readings:
+        text.readings["emotion"] = _model()[0].run(None, {"states": text.emotion_states, "marks": text.shapes})
+    return text.readings["emotion"]
 
 
 @cache

@@ -1,7 +1,7 @@
 """The fixed MiniLM encoder. One pass gives a text's vector and the token states that the heads read."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,7 @@ class Encoded:
     shapes: Ints  # each token's letter case, which the tokenizer discards
     claim_states: Floats
     emotion_states: Floats
+    readings: dict[str, Any] = field(default_factory=dict)  # heads' outputs, kept for as long as this is cached
 
 
 def open_session(model: bytes) -> Any:
@@ -100,6 +101,6 @@ def _open_tokenizer(path: Path) -> Any:
 def _expose(layer: int) -> bytes:
     """Bytes that, appended to the model, add a layer to its outputs: protobuf merges concatenated messages."""
     message = f"/encoder/layer.{layer}/output/LayerNorm/Add_1_output_0".encode()
-    for field in (1, 12, 7):  # ValueInfoProto.name, in GraphProto.output, in ModelProto.graph
-        message = bytes([field << 3 | 2, len(message)]) + message
+    for number in (1, 12, 7):  # ValueInfoProto.name, in GraphProto.output, in ModelProto.graph
+        message = bytes([number << 3 | 2, len(message)]) + message
     return message

@@ -63,7 +63,7 @@ def search(
     cited: set[str] = set()
     while batch := list(islice(picks, scope.top_k - len(results))):
         for result in _results(ledger, working_set, batch, ranking, scope.at):
-            pair = [*_successor(ledger, working_set, result, scope), result]
+            pair = [*_successor(ledger, working_set, result, scope), result] if result.past else [result]
             for found in reversed(pair) if query.asks_past else pair:
                 # A turn that only repeats a memory above it adds nothing.
                 if (found.memory.memory_id if found.memory else found.turn_ids[0]) not in cited:

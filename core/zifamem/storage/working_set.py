@@ -40,6 +40,7 @@ ROW = np.dtype(
     align=True,
 )
 _CACHED_RECORDS = 4000
+_BATCH = 2000
 
 
 def _changes(table: Any, **columns: Any) -> Any:
@@ -95,6 +96,7 @@ class WorkingSet:
         self._table = np.zeros(1, ROW)
         self._vectors = np.zeros((1, 0), np.float32)
         self.rows, self.vectors = self._table, self._vectors
+        self._expected = 0
         self.postings = Postings()
         self.memory_rows: Rows = np.empty(0, np.intp)
         self.sessions: dict[str, int] = {}
@@ -112,8 +114,8 @@ class WorkingSet:
     @property
     def nbytes(self) -> int:
         return (
-            self._table.nbytes
-            + self._vectors.nbytes
+            self.rows.nbytes
+            + self.vectors.nbytes
             + 8 * len(self.postings)
             + 100 * len(self.rows)
             + 2000 * len(self._records)
@@ -161,11 +163,13 @@ class WorkingSet:
         removed: Collection[int] = run(_REMOVALS, since=since).scalars().all() if since else ()
         for number in removed:
             self._remove(number)
+        if not since and ledger.pair.sequence > _BATCH:  # growing step by step would hold two copies at a time
+            self._expected = ledger.turns.count() + ledger.memories.count()
         reordered, outdated = bool(removed), bool(removed)
-        for batch in run(_TURN_CHANGES, since=since).partitions(4000):
+        for batch in run(_TURN_CHANGES, since=since).partitions(_BATCH):
             reordered |= self._apply(batch, self._turn_columns, since)
         memories_from = len(self.rows)
-        for batch in run(_MEMORY_CHANGES, since=since).partitions(4000):
+        for batch in run(_MEMORY_CHANGES, since=since).partitions(_BATCH):
             outdated |= any(row.past or (row.number <= since and self._was_past(row.number)) for row in batch)
             self._apply(batch, self._memory_columns, since)
             self._attach(row.number for row in batch)
@@ -265,7 +269,7 @@ class WorkingSet:
 
     def _reserve(self, size: int, width: int) -> None:
         if size > len(self._table) or width != self._vectors.shape[1]:
-            used, capacity = len(self.rows), size + size // 4 + 16
+            used, capacity = len(self.rows), max(size, self._expected) * 5 // 4 + 16
             self._table = np.zeros(capacity, ROW)
             self._table[:used] = self.rows
             self._vectors = np.zeros((capacity, width), np.float32)
