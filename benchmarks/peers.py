@@ -3,6 +3,7 @@
 import argparse
 import logging
 import os
+import sys
 import tempfile
 from functools import partial
 from itertools import islice
@@ -19,6 +20,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path, help="a Synthetic-Persona-Chat CSV, or LoCoMo's JSON")
     parser.add_argument("--sizes", type=int, nargs="+", default=[600, 6000])
+    parser.add_argument("--skip", default="", help="leave out the peer whose name starts with this")
     parser.add_argument("--chart", type=Path, help="draw the results to this image")
     options = parser.parse_args()
     lines, fresh = read_corpus(options.corpus)
@@ -31,6 +33,9 @@ def main() -> None:
         for size in options.sizes:
             turns, queries, said, replies = chat_of(lines, size), *(list(islice(fresh, _ROUNDS)) for _ in range(3))
             for name, build in SYSTEMS.items():
+                if options.skip and name.startswith(options.skip):
+                    continue
+                print(f"{name}, {size} turns", file=sys.stderr)
                 shared_encoder(None).encode.cache_clear()
                 system, row = build(Path(tempfile.mkdtemp(dir=scratch))), results.setdefault(name, {})
                 row[f"Import a turn, {size:,}"] = milliseconds(partial(system.fill, turns)) / size

@@ -13,7 +13,7 @@ import common  # noqa: F401  (turns telemetry off before the peers are imported)
 import chromadb
 import mem0
 from emotional_memory import EmotionalMemory, KeywordAppraisalEngine
-from emotional_memory.stores.chroma import ChromaStore
+from emotional_memory.stores.qdrant import QdrantStore
 from langchain_core.embeddings import Embeddings
 from langgraph.store.memory import InMemoryStore
 from llama_index.core.base.llms.types import ChatMessage
@@ -134,7 +134,7 @@ def llamaindex(folder: Path) -> System:
 
 
 def emotional(folder: Path) -> System:
-    memory = EmotionalMemory(ChromaStore(path=str(folder)), _Embedder(), KeywordAppraisalEngine())
+    memory = EmotionalMemory(QdrantStore(path=str(folder)), _Embedder(), KeywordAppraisalEngine())
     return _peer(memory.encode, lambda query: memory.retrieve(query, top_k=10), memory.encode_batch)
 
 
@@ -146,5 +146,5 @@ SYSTEMS: dict[str, Callable[[Path], System]] = {
     "Mem0, Qdrant": lambda folder: mem0_on(folder, "qdrant"),
     "LangGraph InMemoryStore (keeps nothing)": langgraph,
     "LlamaIndex VectorMemoryBlock, Chroma": llamaindex,
-    "emotional-memory, Chroma": emotional,
+    "emotional-memory, Qdrant": emotional,
 }

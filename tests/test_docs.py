@@ -34,7 +34,11 @@ def test_links_lead_somewhere():
 
 
 def test_every_call_and_setting_is_documented():
-    calls = [name for name, call in inspect.getmembers(ZifaMemory, inspect.isfunction) if name[0] != "_" and not inspect.iscoroutinefunction(call)]
+    calls = [
+        name
+        for name, call in inspect.getmembers(ZifaMemory, inspect.isfunction)
+        if name[0] != "_" and not inspect.iscoroutinefunction(call)
+    ]
     for names, page in ((calls, "api.md"), (Settings.model_fields, "configuration.md")):
         text = (ROOT / "docs" / page).read_text(encoding="utf-8")
         assert [name for name in names if not re.search(rf"`{name}[`(]", text)] == []

@@ -1,5 +1,6 @@
 """Answer a query: recall, and the context built around it."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -22,9 +23,13 @@ from zifamem.records.inputs import check_text
 from zifamem.records.memories import Recollection
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.working_set import WorkingSet
-from zifamem.text.traits import FIRST_PERSON
 
 _RERANKED = 30
+# Reading a query's emotion is a tenth of recall's time, so the default does it only when there is a hint of distress.
+_MAY_BE_LOW = re.compile(
+    r"\b(?:feel|felt|sad|cry|cried|tears|lonely|alone|awful|terribl|horribl|worst|scared|afraid|anxious|nervous|worr|stress"
+    r"|depress|miser|hopeless|hurt|upset|angry|hate|miss|lost|died|fail|tired|exhaust|down\b|bad\b|can['’]?t|ugh)"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +104,7 @@ def _asking(runtime: Runtime, ids: Ids, messages: Sequence[str], at: datetime) -
 def _leaning(runtime: Runtime, ledger: Ledger, working_set: WorkingSet, text: str, at: datetime) -> Leaning:
     """Supportive recall offers a low user better memories. Congruent recall matches how they feel."""
     setting = runtime.settings.mood
-    if setting == "off" or not text.strip() or (setting == "supportive" and not FIRST_PERSON.search(text.lower())):
+    if setting == "off" or not text.strip() or (setting == "supportive" and not _MAY_BE_LOW.search(text.lower())):
         return Leaning()
     emotion = read_emotion([text], runtime.encoder)
     if setting == "supportive":

@@ -51,7 +51,11 @@ def describe(
     answers = table["traits"][before] & Trait.ASKS.value > 0
     has = {trait: own["traits"] & trait.value > 0 for trait in Trait}
     generic, standing = dense.genericness(rows), _STANDING[memory["kind"]] & (best != NOWHERE)
-    session_meaning, session_words = _session(own["conversation"], closeness, found[0], keywords)
+    # These two cost most, and only a question of fact uses them.
+    session_meaning, session_words = (
+        _session(own["conversation"], closeness, found[0], keywords) if fact else (closeness, coverage)
+    )
+    in_context = dense.with_neighbours(rows, before, after) if fact else closeness
     asked_about, dates = _asked_about(working_set, query, own), _dates(query, own, memory)
     features = {
         "dense.relative": closeness / (closeness.max(initial=0) + 0.05),
@@ -63,7 +67,7 @@ def describe(
         "keyword.first_mention": keywords.coverage((found[0] | found[1]) & ~found[2] & ~found[4]) * fact,
         "keyword.chat": coverage * (1 - fact - advice),
         "keyword.advice": coverage * advice,
-        "neighbours.dense": (dense.with_neighbours(rows, before, after) - similarities[0] + closeness) * fact,
+        "neighbours.dense": (in_context - similarities[0] + closeness) * fact,
         "neighbours.further": np.maximum(meaning[4], meaning[5]) * fact,
         "neighbours.answers": words[2] * answers * fact,
         "neighbours.coverage": keywords.coverage(np.bitwise_or.reduce(found)) * fact,

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cache
+from operator import attrgetter
 from typing import Any, ClassVar, Generic, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Result, Table, bindparam, delete, func, insert, select, update
@@ -85,7 +86,7 @@ class Rows(Generic[Record]):
         return next(iter(self.find(limit=1, **equal)), None)
 
     def where(self, *conditions: ColumnElement[bool]) -> list[Record]:
-        return self._fetch(self._select.where(*conditions).order_by(self.table.c.number))
+        return sorted(self._fetch(self._select.where(*conditions)), key=attrgetter("number"))
 
     def count(self, **equal: Any) -> int:
         statement = select(func.count()).select_from(self.table).where(owned(self.table)).filter_by(**equal)

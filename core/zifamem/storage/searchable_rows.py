@@ -21,6 +21,7 @@ from zifamem.text.terms import term_ids, terms
 _turns, _provenance, _cues = schema.turns.c, schema.provenance.c, schema.cues.c
 _NUMBERS: Any = bindparam("numbers", expanding=True)
 _MAX_CUES = 16
+_MAX_THREADS = 30
 
 
 class SearchableRows(Rows[Record]):
@@ -209,16 +210,15 @@ class MemoryRows(SearchableRows[MemoryRecord]):
         return self._fetch(statement.limit(limit).offset(skip))[::-1]
 
     def unresolved(self, kinds: Collection[str], *, since: date, always: Collection[str]) -> list[MemoryRecord]:
-        """Those said or due since that day, and of the `always` kinds, any."""
+        """The latest of those said or due since that day, and of the `always` kinds, any."""
         columns = self.table.c
         recent = (
             (columns.said_at >= datetime.combine(since, time(), UTC))
             | (columns.event_date >= since)
             | columns.kind.in_(always)
         )
-        return self.where(
-            columns.kind.in_(kinds), columns.status == MemoryStatus.CURRENT, columns.resolved_by.is_(None), recent
-        )
+        tests = (columns.kind.in_(kinds), columns.status == MemoryStatus.CURRENT, columns.resolved_by.is_(None), recent)
+        return self._fetch(self._select.where(*tests).order_by((columns.number + 0).desc()).limit(_MAX_THREADS))
 
     def referring_to(self, ids: Collection[str]) -> list[MemoryRecord]:
         """Memories that were replaced or resolved by one of these memories or turns."""
