@@ -74,7 +74,9 @@ class Rows(Generic[Record]):
         self._pair = pair
 
     def get(self, numbers: Collection[int]) -> list[Record]:
-        return [record for batch in batches(sorted(numbers)) for record in self._fetch(self._by_numbers, numbers=batch)]
+        """In arrival order, which PostgreSQL doesn't give unasked."""
+        found = (record for batch in batches(numbers) for record in self._fetch(self._by_numbers, numbers=batch))
+        return sorted(found, key=attrgetter("number"))
 
     def find(self, *, limit: int | None = None, **equal: Any) -> list[Record]:
         """Records with these values, in arrival order; with `limit`, the last so many."""

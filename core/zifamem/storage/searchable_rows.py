@@ -182,7 +182,8 @@ class MemoryRows(SearchableRows[MemoryRecord]):
         )
 
     def with_ids(self, ids: Collection[str]) -> list[MemoryRecord]:
-        return [memory for batch in batches(ids) for memory in self._fetch(self._by_ids(), ids=batch)]
+        found = (memory for batch in batches(ids) for memory in self._fetch(self._by_ids(), ids=batch))
+        return sorted(found, key=lambda memory: memory.number)
 
     def of_kinds(self, kinds: Collection[str], **equal: Any) -> list[MemoryRecord]:
         columns = self.table.c
