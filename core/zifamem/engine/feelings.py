@@ -52,4 +52,4 @@ def _own_turns(working_set: WorkingSet, at: datetime) -> Rows:
         & (table["start"] == 0)
     )
     rows = np.flatnonzero(own & (table["at"] <= days(at) + 1e-6))
-    return rows[np.argsort(table["at"][rows], kind="stable")] + len(working_set.rows) - len(table)
+    return rows[np.lexsort((table["number"][rows], table["at"][rows]))] + len(working_set.rows) - len(table)

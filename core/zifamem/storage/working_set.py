@@ -47,7 +47,7 @@ def _changes(table: Any, **columns: Any) -> Any:
     shared = [table.c[name] for name in ("number", "search_changed", "passages", "terms", "vectors", "story")]
     named = [column.label(name) for name, column in columns.items()]
     statement = select(*shared, table.c.withdrawal_id.is_(None).label("present"), *named)
-    return statement.where(owned(table), table.c.changed > bindparam("since"))
+    return statement.where(owned(table), table.c.changed > bindparam("since")).order_by(table.c.changed)
 
 
 _turns, _memories = schema.turns.c, schema.memories.c
