@@ -21,7 +21,6 @@ from zifamem.recall.search import concealed, days
 from zifamem.records.memories import MemoryRecord, MemoryStatus, Recollection
 from zifamem.records.turns import Conversation, ConversationTurn, Speaker
 from zifamem.storage.search_data import checksum
-from zifamem.storage.working_set import TURN
 from zifamem.text.terms import term_set
 
 _RECENT_TURNS = 8
@@ -123,11 +122,10 @@ def _with_lead_up(runtime: Runtime, ids: Ids, request: ContextRequest) -> Sequen
 
 def _echo(ask: Asking, messages: Sequence[str]) -> list[int]:
     """The rows of the query itself. Apps record it first, and as a perfect match it would drown out the rest."""
-    table = ask.working_set.rows
-    latest = table[-_ECHO_ROWS:]
-    same = np.isin(latest["checksum"], [checksum(message) for message in messages]) & (latest["kind"] == TURN)
-    fresh = days(ask.at) - latest["at"] <= ask.runtime.idle_gap / timedelta(1)
-    rows: list[int] = (np.flatnonzero(same & fresh) + len(table) - len(latest)).tolist()
+    table, latest = ask.working_set.rows, ask.working_set.turn_rows[-_ECHO_ROWS:]
+    same = np.isin(table["checksum"][latest], [checksum(message) for message in messages])
+    fresh = days(ask.at) - table["at"][latest] <= ask.runtime.idle_gap / timedelta(1)
+    rows: list[int] = latest[same & fresh].tolist()
     return rows
 
 

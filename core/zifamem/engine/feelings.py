@@ -10,7 +10,7 @@ from zifamem.embedding.space import Calibration
 from zifamem.recall.search import days
 from zifamem.records.kinds import KIND_CODES
 from zifamem.storage.ledger import Ledger
-from zifamem.storage.working_set import SPEAKERS, TURN, Rows, WorkingSet
+from zifamem.storage.working_set import SPEAKERS, Rows, WorkingSet
 from zifamem.text.traits import FIRST_PERSON
 
 _CORE_TURNS = 8
@@ -43,13 +43,8 @@ def mood_at(working_set: WorkingSet, at: datetime) -> float:
 
 
 def _own_turns(working_set: WorkingSet, at: datetime) -> Rows:
-    table = working_set.rows[-_MOOD_ROWS:]
-    own = (
-        (table["kind"] == TURN)
-        & (table["speaker"] == SPEAKERS["user"])
-        & table["present"]
-        & ~table["story"]
-        & (table["start"] == 0)
-    )
-    rows = np.flatnonzero(own & (table["at"] <= days(at) + 1e-6))
-    return rows[np.lexsort((table["number"][rows], table["at"][rows]))] + len(working_set.rows) - len(table)
+    table, rows = working_set.rows, working_set.turn_rows[-_MOOD_ROWS:]
+    own = (table["speaker"][rows] == SPEAKERS["user"]) & table["present"][rows] & ~table["story"][rows]
+    rows = rows[own & (table["start"][rows] == 0) & (table["at"][rows] <= days(at) + 1e-6)]
+    ordered: Rows = rows[np.lexsort((table["number"][rows], table["at"][rows]))]
+    return ordered

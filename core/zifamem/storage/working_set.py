@@ -98,6 +98,7 @@ class WorkingSet:
         self.rows, self.vectors = self._table, self._vectors
         self._expected = 0
         self.postings = Postings()
+        self.turn_rows: Rows = np.empty(0, np.intp)
         self.memory_rows: Rows = np.empty(0, np.intp)
         self.sessions: dict[str, int] = {}
         self.names: dict[str | None, int] = {None: 0}
@@ -169,6 +170,7 @@ class WorkingSet:
         for batch in run(_TURN_CHANGES, since=since).partitions(_BATCH):
             reordered |= self._apply(batch, self._turn_columns, since)
         memories_from = len(self.rows)
+        self.turn_rows = np.concatenate([self.turn_rows, np.arange(size, memories_from)])
         for batch in run(_MEMORY_CHANGES, since=since).partitions(_BATCH):
             outdated |= any(row.past or (row.number <= since and self._was_past(row.number)) for row in batch)
             self._apply(batch, self._memory_columns, since)
