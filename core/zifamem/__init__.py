@@ -14,15 +14,14 @@ from zifamem.records.errors import (
     StoreError,
     ZifaMemError,
 )
+from zifamem.records.kinds import Kind, MemoryCategory, MemoryType
 from zifamem.records.memories import (
     Claim,
     Consent,
     Entity,
     Evidence,
-    MemoryCategory,
     MemoryRecord,
     MemoryStatus,
-    MemoryType,
     Recollection,
     UserProfile,
     Withdrawal,
@@ -76,6 +75,7 @@ __all__ = [
     "InMemoryStore",
     "InvalidInputError",
     "JsonMemoryStore",
+    "Kind",
     "LLMMemoryExtractor",
     "LLMProvider",
     "LLMProviderError",

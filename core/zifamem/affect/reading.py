@@ -10,6 +10,7 @@ import numpy as np
 
 from zifamem.embedding.encoder import Encoded, Encoder, Floats, open_session
 from zifamem.records.emotion import NEUTRAL, EmotionSignal
+from zifamem.records.kinds import BOUNDARIES, ClaimKind, Kind
 
 _MOODS = {
     "admiration": "appreciative", "amusement": "amused", "anger": "angry", "annoyance": "annoyed", "caring": "caring",
@@ -24,7 +25,7 @@ _PLEASANT = frozenset(
 )
 
 
-def read_emotion(passages: Sequence[str], encoder: Encoder, kinds: Collection[str] = ()) -> EmotionSignal:
+def read_emotion(passages: Sequence[str], encoder: Encoder, kinds: Collection[ClaimKind] = ()) -> EmotionSignal:
     """The feeling of a turn. `kinds` are the kinds of claim in it, which say more about the relationship."""
     if not passages:
         return NEUTRAL
@@ -38,21 +39,21 @@ def read_emotion(passages: Sequence[str], encoder: Encoder, kinds: Collection[st
     arousal = min(
         1.0, max(0.0, 0.42 + 0.36 * (arousal + 0.5 * abs(valence) + 0.45 * any("!" in text for text in passages)))
     )
-    conflict = bool(flags[0] > 0.6 and valence < -0.15) or "conflict" in kinds
-    vulnerability = bool(flags[1] > 0.5) or "vulnerable" in kinds
+    conflict = bool(flags[0] > 0.6 and valence < -0.15) or Kind.CONFLICT in kinds
+    vulnerability = bool(flags[1] > 0.5) or Kind.VULNERABLE in kinds
     attachment = bool(flags[2] > 0.5 and not conflict)
-    warmth = 0.2 * attachment + 0.3 * ("repair" in kinds) + 0.05 * ("gratitude" in labels)
+    warmth = 0.2 * attachment + 0.3 * (Kind.REPAIR in kinds) + 0.05 * ("gratitude" in labels)
     return EmotionSignal(
         mood=mood_word(valence, labels),
         valence=round(valence, 3),
         arousal=round(arousal, 3),
         intensity=round(min(1.0, abs(valence) + max(0.0, arousal - 0.55)), 3),
         trust_delta=round(warmth + 0.15 * vulnerability - 0.4 * conflict, 3),
-        comfort_delta=round(warmth + 0.1 * ("ritual" in kinds) + 0.05 * ("amusement" in labels) - 0.3 * conflict, 3),
+        comfort_delta=round(warmth + 0.1 * (Kind.RITUAL in kinds) + 0.05 * ("amusement" in labels) - 0.3 * conflict, 3),
         conflict=conflict,
         vulnerability=vulnerability,
         attachment=attachment,
-        boundary="avoid" in kinds or "rule" in kinds,
+        boundary=not BOUNDARIES.isdisjoint(kinds),
         dominance=round(dominance, 3),
         labels=labels,
     )

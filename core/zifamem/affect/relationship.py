@@ -8,6 +8,7 @@ from statistics import fmean
 
 from zifamem.affect.arc import arc_in_words
 from zifamem.records.emotion import EmotionSignal
+from zifamem.records.kinds import Kind
 from zifamem.records.memories import MemoryRecord
 
 _START = 0.3
@@ -67,7 +68,7 @@ def build_timeline(turns: Sequence[Felt], memories: Sequence[MemoryRecord]) -> T
         valence = round(fmean(emotion.valence for emotion in emotions), 3)
         points.append(TimelinePoint(conversation[-1][1], valence, arc_in_words(emotions), **levels, moved_by=moved_by))
     milestones, conflicts, repairs = (
-        [memory for memory in memories if memory.kind == kind] for kind in ("milestone", "conflict", "repair")
+        [memory for memory in memories if memory.kind == kind] for kind in (Kind.MILESTONE, Kind.CONFLICT, Kind.REPAIR)
     )
     return Timeline(**levels, points=points, milestones=milestones, conflicts=conflicts, repairs=repairs)
 

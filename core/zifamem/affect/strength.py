@@ -4,20 +4,20 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from zifamem.records.emotion import EmotionSignal
-from zifamem.records.kinds import KINDS
-from zifamem.records.memories import MemoryRecord, MemoryType
+from zifamem.records.kinds import KINDS, Kind, MemoryType, Role
+from zifamem.records.memories import MemoryRecord
 
 FADE_EXPONENT = -0.5
 _DAY = timedelta(days=1)
 
 
-def importance_of(kind: str, emotion: EmotionSignal, *, requested: bool = False) -> float:
+def importance_of(kind: Kind, emotion: EmotionSignal, *, requested: bool = False) -> float:
     """Emotion and an explicit request each close part of the gap between the kind's relevance and 1."""
     return round(1 - (1 - KINDS[kind].relevance) * (1 - 0.45 * emotion.intensity) * (1 - 0.6 * requested), 3)
 
 
-def stability_of(kind: str, emotion: EmotionSignal) -> float | None:
-    if not KINDS[kind].fades:
+def stability_of(kind: Kind, emotion: EmotionSignal) -> float | None:
+    if Role.LASTING in KINDS[kind].roles:
         return None
     days = 120 if KINDS[kind].type is MemoryType.SEMANTIC else 20
     return round(days * (1 + 6 * max(0.0, emotion.arousal - 0.5)), 1)

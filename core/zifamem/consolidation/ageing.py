@@ -12,7 +12,7 @@ from zifamem.affect.strength import strength_at
 from zifamem.consolidation.reconcile import delete_derived, delete_with_derived
 from zifamem.consolidation.summary import refresh_summaries
 from zifamem.embedding.encoder import Floats
-from zifamem.records.kinds import DERIVED
+from zifamem.records.kinds import DERIVED, Kind
 from zifamem.records.memories import MemoryRecord, MemoryStatus, Origin
 from zifamem.storage.ledger import Ledger
 
@@ -31,7 +31,9 @@ def episodes_to_roll(
 ) -> list[list[MemoryRecord]]:
     """Groups of old, minor episodes: each month's by theme, and then the rest of that month's together."""
     months: dict[tuple[int, int], list[MemoryRecord]] = defaultdict(list)
-    for memory in ledger.memories.of_kinds(("event", "plan"), status=MemoryStatus.CURRENT, story=False, pinned=False):
+    for memory in ledger.memories.of_kinds(
+        (Kind.EVENT, Kind.PLAN), status=MemoryStatus.CURRENT, story=False, pinned=False
+    ):
         ended = max(memory.said_at.date(), memory.event_date or memory.said_at.date())
         # By whole months, so that a month is summarised once.
         if (

@@ -3,8 +3,8 @@
 import re
 from datetime import timedelta
 
-from zifamem.records.kinds import BOUNDARIES, ENDINGS, KINDS
-from zifamem.records.memories import MemoryRecord, MemoryType, Origin
+from zifamem.records.kinds import BOUNDARIES, ENDINGS, KINDS, Kind, MemoryType
+from zifamem.records.memories import MemoryRecord, Origin
 from zifamem.text.dates import TIME_WORD
 from zifamem.text.grammar import NEGATION
 from zifamem.text.numbers import NUMBER
@@ -12,9 +12,25 @@ from zifamem.text.terms import overlap, term_set
 from zifamem.text.topics import MANY
 
 IDENTITY_SLOTS = frozenset({"name", "age", "job", "workplace", "city", "status"})
-_TASTES = frozenset({"like", "dislike"})
-_LASTING = frozenset({"fact", "habit", "goal", "person", "pet", "note", "health", "diet", "self"})
-_BY_VALUE = frozenset({"name", "age", "job", "city", "status", "like", "dislike", "health", "diet", "avoid", "ended"})
+_TASTES = frozenset({Kind.LIKE, Kind.DISLIKE})
+_LASTING = frozenset(
+    {Kind.FACT, Kind.HABIT, Kind.GOAL, Kind.PERSON, Kind.PET, Kind.NOTE, Kind.HEALTH, Kind.DIET, Kind.SELF}
+)
+_BY_VALUE = frozenset(
+    {
+        Kind.NAME,
+        Kind.AGE,
+        Kind.JOB,
+        Kind.CITY,
+        Kind.STATUS,
+        Kind.LIKE,
+        Kind.DISLIKE,
+        Kind.HEALTH,
+        Kind.DIET,
+        Kind.AVOID,
+        Kind.ENDED,
+    }
+)
 _FILLER = term_set(
     "called named name taste thing things stuff whole eating drinking playing watching going doing got get getting "
     "allergy actually still always honestly also asked said good"
@@ -53,18 +69,22 @@ _ASIDE = re.compile(r" \((?:week of )?(?:\d+ )?(?:[A-Z][a-z]+ )?\d{4}\)$")
 def slot_of(memory: MemoryRecord) -> str:
     """The question that the memory answers, if it can have only one answer at a time."""
     kind, text = memory.kind, memory.text
-    if kind == "job" and _WORKPLACE.search(text.partition(memory.value)[0] if memory.value else ""):
+    if kind == Kind.JOB and _WORKPLACE.search(text.partition(memory.value)[0] if memory.value else ""):
         return "workplace"
-    if kind in IDENTITY_SLOTS or kind == "support":
-        return kind
-    if kind == "diet" and _MEAT_DIET.search(memory.value):
+    if kind in IDENTITY_SLOTS or kind == Kind.SUPPORT:
+        return str(kind)
+    if kind == Kind.DIET and _MEAT_DIET.search(memory.value):
         return "diet"
     subject = (
         " ".join(sorted(term_set(memory.entities[0].name or memory.entities[0].relation))) if memory.entities else ""
     )
-    if kind in ("like", "self", "person") and (match := _FAVOURITE.search(text)) and not _ADDITION.search(text):
+    if (
+        kind in (Kind.LIKE, Kind.SELF, Kind.PERSON)
+        and (match := _FAVOURITE.search(text))
+        and not _ADDITION.search(text)
+    ):
         return f"{subject}:favourite {' '.join(term_set(match[1] or match[2]))}"
-    about_one = len(memory.entities) == 1 if kind == "person" else kind == "fact" and not memory.entities
+    about_one = len(memory.entities) == 1 if kind == Kind.PERSON else kind == Kind.FACT and not memory.entities
     if about_one and not _ADDITION.search(text) and not NEGATION.search(text):
         found = next((name for name, pattern in _PREDICATES.items() if pattern.search(text)), None)
         # A bare "friend" may be a different one each time.
@@ -94,7 +114,7 @@ def repeats(old: MemoryRecord, new: MemoryRecord) -> bool:
         if old.kind != new.kind or (old.slot != new.slot and new.slot):
             return False
         if (
-            old.kind in ("health", "diet")
+            old.kind in (Kind.HEALTH, Kind.DIET)
             and _is_negated(old) != _is_negated(new)
             and _is_allergy(old) != _is_allergy(new)
         ):
@@ -103,10 +123,10 @@ def repeats(old: MemoryRecord, new: MemoryRecord) -> bool:
     if _is_negated(old) != _is_negated(new) or _numbers(new) - _numbers(old) or _names(new) - _names(old):
         return False
     if KINDS[new.kind].type is MemoryType.SEMANTIC:
-        alike = old.kind == new.kind or {old.kind, new.kind} <= {"fact", "habit", "note", "goal"}
+        alike = old.kind == new.kind or {old.kind, new.kind} <= {Kind.FACT, Kind.HABIT, Kind.NOTE, Kind.GOAL}
         return alike and (after == before or (after < before and _subjects(new) == _subjects(old) and len(after) > 1))
     same_time = old.event_date == new.event_date if new.event_date else abs(new.said_at - old.said_at) < timedelta(30)
-    lasting = new.kind in ("ritual", "vulnerable")
+    lasting = new.kind in (Kind.RITUAL, Kind.VULNERABLE)
     return old.category is new.category and (same_time or lasting) and overlap(before, after) >= 0.75
 
 
@@ -114,7 +134,7 @@ def reveals(memory: MemoryRecord, other: MemoryRecord) -> bool:
     """Whether `other` gives `memory` away, so that it can't stay once that is forgotten."""
     if not _same_scope(memory, other) or _subjects(memory) != _subjects(other) or other.kind in BOUNDARIES:
         return False
-    if memory.kind == "health" and memory.value and not _is_allergy(memory):
+    if memory.kind == Kind.HEALTH and memory.value and not _is_allergy(memory):
         return key_terms(memory) <= term_set(other.text)
     said = term_set(_wording(memory))
     return (
@@ -135,16 +155,20 @@ def contradicts(old: MemoryRecord, new: MemoryRecord) -> bool:
         return True
     if {old.slot, new.slot} == {"job", "workplace"}:
         return old.turn != new.turn and bool(_CHANGE.search(new.text)) and "promot" not in new.text.lower()
-    if new.kind == "city" and old.kind in ("like", "dislike", "fact", "habit") and _LIVING_IN.search(old.text):
+    if (
+        new.kind == Kind.CITY
+        and old.kind in (Kind.LIKE, Kind.DISLIKE, Kind.FACT, Kind.HABIT)
+        and _LIVING_IN.search(old.text)
+    ):
         return not (key_terms(new) & term_set(old.text) or old.entities) and old.turn != new.turn
     if {old.kind, new.kind} == _TASTES:
         return key_terms(new) <= key_terms(old)
-    if old.kind == "ended":
-        again = new.kind in {"like", "habit", "diet", "goal", "health"} and not _is_negated(new)
+    if old.kind == Kind.ENDED:
+        again = new.kind in {Kind.LIKE, Kind.HABIT, Kind.DIET, Kind.GOAL, Kind.HEALTH} and not _is_negated(new)
         return again and old.turn != new.turn and key_terms(old) == key_terms(new)
-    if old.kind in ("person", "pet") and _DEATH.search(new.text) and not _DEATH.search(old.text):
+    if old.kind in (Kind.PERSON, Kind.PET) and _DEATH.search(new.text) and not _DEATH.search(old.text):
         return _is_about(old, new) and old.turn != new.turn
-    if old.kind == new.kind == "plan":
+    if old.kind == new.kind == Kind.PLAN:
         return _is_rescheduled(old, new)
     if old.kind in _LASTING and new.kind in _LASTING and _without_numbers(old) == _without_numbers(new):
         recounted = (
@@ -183,7 +207,9 @@ def paraphrases(old: MemoryRecord, new: MemoryRecord, similarity: float) -> bool
 def denies(old: MemoryRecord, new: MemoryRecord, similarity: float) -> bool:
     """Whether `new` is `old` negated, in other words."""
     lasting = (
-        {old.kind, new.kind} <= _LASTING - {"health", "diet"} and _same_scope(old, new) and _names(old) == _names(new)
+        {old.kind, new.kind} <= _LASTING - {Kind.HEALTH, Kind.DIET}
+        and _same_scope(old, new)
+        and _names(old) == _names(new)
     )
     return (
         lasting
@@ -205,36 +231,36 @@ def may_replace(old: MemoryRecord, new: MemoryRecord) -> bool:
         return False
     shares_words = bool((term_set(old.text) & term_set(new.text)) - _FILLER - term_set("like love hate enjoy"))
     return shares_words or (
-        old.category is new.category and not {old.kind, new.kind} <= _TASTES | {"health"} and not old.slot
+        old.category is new.category and not {old.kind, new.kind} <= _TASTES | {Kind.HEALTH} and not old.slot
     )
 
 
 def _ends(old: MemoryRecord, new: MemoryRecord) -> bool:
     ended, held = key_terms(new), term_set(old.text)
     named = bool(new.value) and (ended <= held or key_terms(old) <= ended)
-    if old.kind == "job":
+    if old.kind == Kind.JOB:
         return named or (
-            (new.kind == "exjob" or bool(_QUIT_WORK.search(new.text)))
+            (new.kind == Kind.EXJOB or bool(_QUIT_WORK.search(new.text)))
             and not FORMER.search(new.text)
             and " ago" not in new.text
         )
-    if old.kind == "city":
-        return new.kind == "excity" and (named or not (new.value or FORMER.search(new.text)))
-    if old.kind == "status":
-        return named or (new.kind == "ended" and bool(_BREAKUP.search(new.text)) and old.value.lower() != "single")
+    if old.kind == Kind.CITY:
+        return new.kind == Kind.EXCITY and (named or not (new.value or FORMER.search(new.text)))
+    if old.kind == Kind.STATUS:
+        return named or (new.kind == Kind.ENDED and bool(_BREAKUP.search(new.text)) and old.value.lower() != "single")
     if old.slot == "diet" and _MEAT.search(new.text) and "again" in new.text:
         return True
-    if old.kind in ("person", "pet"):
+    if old.kind in (Kind.PERSON, Kind.PET):
         return bool(new.value) and bool(ended & _subjects(old)) and not _CONSUMING.search(new.text)
-    if old.kind == "dislike":
+    if old.kind == Kind.DISLIKE:
         return named and bool(_AVERSION.search(new.text))
     # Giving up peanuts does not end an allergy to them, nor a diet without them.
-    if old.kind in ("health", "diet") and (_CONSUMING.search(new.text) or _is_allergy(old) > _is_allergy(new)):
+    if old.kind in (Kind.HEALTH, Kind.DIET) and (_CONSUMING.search(new.text) or _is_allergy(old) > _is_allergy(new)):
         return False
     return (
         named
-        and old.kind in _LASTING | {"like", "preference", "plan"}
-        and not (_is_negated(old) and old.kind != "health")
+        and old.kind in _LASTING | {Kind.LIKE, Kind.PREFERENCE, Kind.PLAN}
+        and not (_is_negated(old) and old.kind != Kind.HEALTH)
     )
 
 

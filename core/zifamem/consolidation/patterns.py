@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from zifamem.records.kinds import Kind
 from zifamem.storage.working_set import SPEAKERS, TURN, WorkingSet
 from zifamem.text.terms import term_ids, terms
 
@@ -18,14 +19,14 @@ _CITED = 8
 
 @dataclass(frozen=True, slots=True)
 class Regularity:
-    kind: str  # "pattern" or "theme"
+    kind: Kind  # a pattern or a theme
     topic: str = field(repr=False)
     valence: float
     turns: list[int]
 
     @property
     def text(self) -> str:
-        if self.kind == "theme":
+        if self.kind == Kind.THEME:
             return f"User often talks about {self.topic}"
         return f"Talk of {self.topic} tends to leave the user {'low' if self.valence < 0 else 'in good spirits'}"
 
@@ -61,12 +62,12 @@ def find_regularities(working_set: WorkingSet, topics: Iterable[str], today: flo
                 and _chance(len(hits), len(first), usual) < unlikely
             ):
                 yield Regularity(
-                    "pattern", topic, float(felt[hits].mean()) / 100, table["number"][rows[hits]][-_CITED:].tolist()
+                    Kind.PATTERN, topic, float(felt[hits].mean()) / 100, table["number"][rows[hits]][-_CITED:].tolist()
                 )
                 break
         else:
             if len(first) >= max(_THEME_CONVERSATIONS, _THEME_SHARE * conversations):
-                yield Regularity("theme", topic, 0, table["number"][rows[first]][-_CITED:].tolist())
+                yield Regularity(Kind.THEME, topic, 0, table["number"][rows[first]][-_CITED:].tolist())
 
 
 def _feeling(working_set: WorkingSet, rows: np.ndarray) -> np.ndarray:

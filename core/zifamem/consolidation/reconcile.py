@@ -6,7 +6,7 @@ from dataclasses import replace
 from zifamem.affect.strength import repeated
 from zifamem.consolidation.comparison import FORMER, contradicts, key_terms, repeats, slot_of
 from zifamem.consolidation.summary import refresh_summaries
-from zifamem.records.kinds import BOUNDARIES, ENDINGS
+from zifamem.records.kinds import BOUNDARIES, ENDINGS, Kind
 from zifamem.records.memories import Entity, MemoryRecord, MemoryStatus, Origin
 from zifamem.records.turns import ConversationTurn
 from zifamem.storage.ledger import Ledger
@@ -16,8 +16,11 @@ from zifamem.text.topics import MANY
 
 _CANDIDATES = 12
 _SLOTS_ENDED_BY = {
-    "exjob": ("job", "workplace"), "excity": ("city",), "ended": ("status", "diet"), "job": ("job", "workplace"),
-}  # fmt: skip
+    Kind.EXJOB: ("job", "workplace"),
+    Kind.EXCITY: ("city",),
+    Kind.ENDED: ("status", "diet"),
+    Kind.JOB: ("job", "workplace"),
+}
 
 
 def admit(
@@ -45,12 +48,12 @@ def admit(
 def related(ledger: Ledger, memory: MemoryRecord) -> list[MemoryRecord]:
     slots = [memory.slot, *_SLOTS_ENDED_BY.get(memory.kind, ())]
     subjects = term_set(" ".join(f"{entity.relation} {entity.name}" for entity in memory.entities))
-    subjects |= term_set("living" if memory.kind == "city" else "")
+    subjects |= term_set("living" if memory.kind == Kind.CITY else "")
     others = ledger.memories.related(
         slots, sorted(key_terms(memory) | subjects), _CANDIDATES * (1 + 3 * (memory.kind in ENDINGS))
     )
     # An old fact that arrives late may already have been ended by words that don't name it.
-    if memory.kind in ("job", "city"):
+    if memory.kind in (Kind.JOB, Kind.CITY):
         others += ledger.memories.find(kind=f"ex{memory.kind}", limit=2)
     return [
         old for old in others if old.status is not MemoryStatus.WITHDRAWN and old.origin is not Origin.CONSOLIDATION

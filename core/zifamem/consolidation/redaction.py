@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from zifamem.consolidation.comparison import key_terms
-from zifamem.records.memories import MemoryCategory, MemoryRecord
+from zifamem.records.kinds import MemoryCategory
+from zifamem.records.memories import MemoryRecord
 from zifamem.text.dates import TIME_WORD
 from zifamem.text.segments import Span, sentence_spans
 from zifamem.text.terms import TERM, fold, term_set, terms

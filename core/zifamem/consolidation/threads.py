@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import date, timedelta
 
 from zifamem.consolidation.comparison import key_terms
-from zifamem.records.kinds import THREAD_KINDS
+from zifamem.records.kinds import THREAD_KINDS, Kind
 from zifamem.records.memories import MemoryRecord
 from zifamem.records.turns import Conversation, ConversationTurn, Speaker
 from zifamem.storage.ledger import Ledger
@@ -21,13 +21,13 @@ _VAGUE = term_set("promise agent ask go next week make start come back time tell
 def is_live(thread: MemoryRecord, today: date) -> bool:
     """A plan or promise goes stale. A conflict never does."""
     return (
-        thread.kind == "conflict"
+        thread.kind == Kind.CONFLICT
         or today - (thread.event_date or thread.said_at.date() + _LAPSES_AFTER / 2) <= _LAPSES_AFTER
     )
 
 
 def open_threads(ledger: Ledger, today: date) -> list[MemoryRecord]:
-    found = ledger.memories.unresolved(THREAD_KINDS, since=today - 2 * _LAPSES_AFTER, always=("conflict",))
+    found = ledger.memories.unresolved(THREAD_KINDS, since=today - 2 * _LAPSES_AFTER, always=(Kind.CONFLICT,))
     return [thread for thread in found if not thread.story and is_live(thread, today)]
 
 
@@ -38,7 +38,7 @@ def outcome_of(
     later = [
         turn for turn in turns if (turn.created_at, turn.number) > (thread.said_at, thread.turn or 0) and not turn.story
     ]
-    if thread.kind == "conflict":
+    if thread.kind == Kind.CONFLICT:
         return next((turn for turn in later if any(repair.turn == turn.number for repair in repairs)), None)
     subject = (key_terms(thread) - _VAGUE) & term_set(TIME_WORD.sub("", thread.text.lower()))
     asked = False
@@ -66,7 +66,9 @@ def close_threads(ledger: Ledger, conversation: Conversation) -> None:
     """Mark the threads that this conversation closes."""
     threads = open_threads(ledger, conversation.started_at.date())
     turns = ledger.turns.find(conversation=conversation.number, withdrawal_id=None) if threads else []
-    repairs = [memory for memory in ledger.memories.citing([turn.number for turn in turns]) if memory.kind == "repair"]
+    repairs = [
+        memory for memory in ledger.memories.citing([turn.number for turn in turns]) if memory.kind == Kind.REPAIR
+    ]
     for thread in threads:
         if outcome := outcome_of(thread, turns, repairs):
             ledger.memories.save(replace(thread, resolved_by=outcome.turn_id))

@@ -9,8 +9,8 @@ from zifamem.affect.reading import mood_word
 from zifamem.consolidation.comparison import contradicts, denies, paraphrases
 from zifamem.consolidation.reconcile import delete_with_derived, supersede
 from zifamem.embedding.space import Calibration
-from zifamem.records.kinds import DERIVED, KINDS
-from zifamem.records.memories import MemoryRecord, MemoryStatus, MemoryType, Origin
+from zifamem.records.kinds import DERIVED, KINDS, MemoryType
+from zifamem.records.memories import MemoryRecord, MemoryStatus, Origin
 from zifamem.records.turns import ConversationTurn
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.working_set import SPEAKERS, TURN, Rows, WorkingSet

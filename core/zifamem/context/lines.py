@@ -4,9 +4,8 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import date, timedelta, tzinfo
 
 from zifamem.affect.arc import arc_in_words
-from zifamem.context.profile import IDENTITY_FIELDS
 from zifamem.context.prompt import Line, Section
-from zifamem.records.kinds import BOUNDARIES
+from zifamem.records.kinds import BOUNDARIES, Kind, Role, kinds_with
 from zifamem.records.memories import MemoryRecord, Recollection
 from zifamem.records.turns import ConversationTurn, SessionSummary, Speaker
 from zifamem.text.prompt_safety import inert
@@ -14,7 +13,7 @@ from zifamem.text.segments import shorten
 
 _TURN_CHARS = 480
 _NOTICEABLE_MOOD = 0.3
-_ESSENTIAL = frozenset({*IDENTITY_FIELDS, "identity", "health", "diet", "support"})
+_ESSENTIAL = kinds_with(Role.ESSENTIAL)
 
 # The order in which things are kept under a tight budget.
 BOUNDARY, INSTRUCTION, NEWEST_TURN, ESSENTIAL = 100, 90, 80, 70
@@ -81,7 +80,7 @@ def absence_lines(away: timedelta, last: SessionSummary) -> Iterator[Line]:
 
 def thread_line(thread: MemoryRecord, today: date) -> Line:
     ahead = (thread.event_date - today).days if thread.event_date else None
-    if thread.kind == "conflict":
+    if thread.kind == Kind.CONFLICT:
         state = "Not yet repaired"
     elif ahead is None:
         state = "Still open"

@@ -2,18 +2,25 @@
 
 from collections.abc import Sequence
 
+from zifamem.records.kinds import Kind
 from zifamem.records.memories import MemoryRecord, UserProfile
 
-IDENTITY_FIELDS = {"name": "name", "age": "age", "job": "occupation", "city": "city", "status": "relationship_status"}
+IDENTITY_FIELDS = {
+    Kind.NAME: "name",
+    Kind.AGE: "age",
+    Kind.JOB: "occupation",
+    Kind.CITY: "city",
+    Kind.STATUS: "relationship_status",
+}
 _RELATIONSHIP = {
-    "boundaries": ("avoid", "rule"),
-    "conflicts": ("conflict",),
-    "vulnerable_topics": ("vulnerable",),
-    "memorable_moments": ("ritual", "milestone", "repair"),
+    "boundaries": (Kind.AVOID, Kind.RULE),
+    "conflicts": (Kind.CONFLICT,),
+    "vulnerable_topics": (Kind.VULNERABLE,),
+    "memorable_moments": (Kind.RITUAL, Kind.MILESTONE, Kind.REPAIR),
 }
 PROFILE_KINDS = (
     *IDENTITY_FIELDS,
-    *("identity", "like", "dislike", "preference", "health", "diet", "person", "pet"),
+    *(Kind.IDENTITY, Kind.LIKE, Kind.DISLIKE, Kind.PREFERENCE, Kind.HEALTH, Kind.DIET, Kind.PERSON, Kind.PET),
     *(kind for kinds in _RELATIONSHIP.values() for kind in kinds),
 )
 
@@ -21,10 +28,10 @@ PROFILE_KINDS = (
 def build_profile(user_id: str, agent_id: str, memories: Sequence[MemoryRecord]) -> UserProfile:
     """`memories` are the user's real, current ones, oldest first."""
 
-    def texts(*kinds: str) -> list[str]:
+    def texts(*kinds: Kind) -> list[str]:
         return [memory.text for memory in memories if memory.kind in kinds and not memory.resolved_by]
 
-    def values(*kinds: str) -> list[str]:
+    def values(*kinds: Kind) -> list[str]:
         return list(dict.fromkeys(memory.value or memory.text for memory in memories if memory.kind in kinds))
 
     identity = {}
@@ -38,8 +45,8 @@ def build_profile(user_id: str, agent_id: str, memories: Sequence[MemoryRecord])
         user_id,
         agent_id,
         identity=identity,
-        preferences={"likes": values("like"), "dislikes": values("dislike"), "other": values("preference")},
+        preferences={"likes": values(Kind.LIKE), "dislikes": values(Kind.DISLIKE), "other": values(Kind.PREFERENCE)},
         relationship={name: texts(*kinds) for name, kinds in _RELATIONSHIP.items()},
-        health=texts("health", "diet"),
-        people=texts("person", "pet"),
+        health=texts(Kind.HEALTH, Kind.DIET),
+        people=texts(Kind.PERSON, Kind.PET),
     )

@@ -4,21 +4,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zifamem.context.profile import IDENTITY_FIELDS
-from zifamem.records.kinds import BOUNDARIES, KINDS
+from zifamem.records.kinds import BOUNDARIES, KINDS, Kind
 from zifamem.storage.working_set import WorkingSet
 
 # Groups of kinds in prompt order, and how many of each group are shown. The rest come up when they are relevant.
-_GROUPS: list[tuple[tuple[str, ...], int | None]] = [
+_GROUPS: list[tuple[tuple[Kind, ...], int | None]] = [
     (tuple(BOUNDARIES), None),
     *(((kind,), 2) for kind in IDENTITY_FIELDS),
-    (("identity",), 4),
-    (("health", "diet"), 12),
-    (("support",), 1),
-    (("pattern",), 2),
-    (("person", "pet"), 3),
-    (("like", "preference"), 3),
-    (("dislike",), 2),
-    (("self",), 4),
+    ((Kind.IDENTITY,), 4),
+    ((Kind.HEALTH, Kind.DIET), 12),
+    ((Kind.SUPPORT,), 1),
+    ((Kind.PATTERN,), 2),
+    ((Kind.PERSON, Kind.PET), 3),
+    ((Kind.LIKE, Kind.PREFERENCE), 3),
+    ((Kind.DISLIKE,), 2),
+    ((Kind.SELF,), 4),
 ]
 _GROUP_OF = np.array(
     [next((at for at, (kinds, _) in enumerate(_GROUPS) if kind in kinds), len(_GROUPS)) for kind in KINDS]

@@ -6,6 +6,7 @@ from zifamem.consolidation.threads import open_threads, outcome_of
 from zifamem.context import lines
 from zifamem.context.prompt import Line
 from zifamem.engine.answering import Asking
+from zifamem.records.kinds import Kind
 from zifamem.records.memories import MemoryStatus
 from zifamem.records.turns import Conversation, ConversationTurn, SessionSummary
 
@@ -19,7 +20,7 @@ def arrival_lines(
     ledger, working_set, today = ask.ledger, ask.working_set, ask.at.astimezone(ask.zone).date()
     yield from lines.absence_lines(ask.at - last.last_at, summary)
     turns = [*([] if last.closed else ledger.turns.find(conversation=last.number)), *said_now]
-    repairs = ledger.memories.of_kinds(("repair",), status=MemoryStatus.CURRENT) if turns else []
+    repairs = ledger.memories.of_kinds((Kind.REPAIR,), status=MemoryStatus.CURRENT) if turns else []
     threads = [
         thread
         for thread in open_threads(ledger, today)
@@ -28,12 +29,15 @@ def arrival_lines(
         and not outcome_of(thread, turns, repairs)
     ]
     threads.sort(
-        key=lambda thread: (thread.kind != "conflict", abs(((thread.event_date or thread.said_at.date()) - today).days))
+        key=lambda thread: (
+            thread.kind != Kind.CONFLICT,
+            abs(((thread.event_date or thread.said_at.date()) - today).days),
+        )
     )
     yield from (lines.thread_line(thread, today) for thread in threads[:_THREADS])
     reflections = [
         memory
-        for memory in ledger.memories.of_kinds(("theme",), status=MemoryStatus.CURRENT)
+        for memory in ledger.memories.of_kinds((Kind.THEME,), status=MemoryStatus.CURRENT)
         if memory.number > last.number and not ask.muted[working_set.row_of(memory.number)]
     ]
     yield from map(lines.reflection_line, reflections[:_REFLECTIONS])

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from zifamem.records.errors import ConfigError
 from zifamem.records.inputs import check_categories, check_zone
-from zifamem.records.memories import MemoryCategory
+from zifamem.records.kinds import MemoryCategory
 from zifamem.records.turns import utc_now
 from zifamem.storage.index import BUILTIN
 from zifamem.storage.stores import DEFAULT_STORE

@@ -17,6 +17,7 @@ from zifamem.engine.runtime import Ids, Runtime
 from zifamem.engine.tracing import span
 from zifamem.recall.search import days
 from zifamem.records.emotion import NEUTRAL, EmotionSignal
+from zifamem.records.kinds import Kind
 from zifamem.records.memories import Claim, MemoryRecord, MemoryStatus, Origin
 from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.storage.ledger import Ledger, erased_marks
@@ -75,7 +76,7 @@ def _consolidate(runtime: Runtime, ids: Ids, at: datetime | None) -> Consolidati
                 lambda memory: working_set.vectors[working_set.row_of(memory.number)],
                 calibration.similarity,
             )
-            standing = ledger.memories.of_kinds(("pattern", "theme"))
+            standing = ledger.memories.of_kinds((Kind.PATTERN, Kind.THEME))
             found = _regularities(runtime, ledger, working_set, standing, now)
             drafts = [
                 *(_reflection(ledger, working_set, ids, item) for item in found),
@@ -109,8 +110,8 @@ def _consolidate(runtime: Runtime, ids: Ids, at: datetime | None) -> Consolidati
             result = Consolidation(
                 *tidy(ledger, related),
                 reconsolidate(ledger, revisited),
-                added.count("period"),
-                len(added) - added.count("period"),
+                added.count(Kind.PERIOD),
+                len(added) - added.count(Kind.PERIOD),
             )
             pair.consolidated_to = pair.sequence if undisturbed else seen.sequence
         return replace(result, removed=retain(runtime, ids, at or runtime.now()))
@@ -168,7 +169,7 @@ def _regularities(
     tastes = (
         {
             stem
-            for memory in ledger.memories.of_kinds(("like", "dislike"), status=MemoryStatus.CURRENT)
+            for memory in ledger.memories.of_kinds((Kind.LIKE, Kind.DISLIKE), status=MemoryStatus.CURRENT)
             for stem in terms(memory.value)
         }
         if named
@@ -184,13 +185,13 @@ def _regularities(
     patterns: list[Regularity] = []
     # Two topics that come up in the same turns, like "call" and "their father", are one pattern.
     for item in sorted(
-        (item for item in found if item.kind == "pattern"),
+        (item for item in found if item.kind == Kind.PATTERN),
         key=lambda item: (not item.topic.startswith("their "), -len(item.turns)),
     ):
         if not any(2 * len({*item.turns} & {*other.turns}) > len(item.turns) for other in patterns):
             patterns.append(item)
     themes = sorted(
-        (item for item in found if item.kind == "theme"),
+        (item for item in found if item.kind == Kind.THEME),
         key=lambda item: item.topic not in {memory.value for memory in standing},
     )
     return [*patterns, *themes[:_MAX_THEMES]]
@@ -208,7 +209,7 @@ def _reflection(ledger: Ledger, working_set: WorkingSet, ids: Ids, found: Regula
 def _period(ids: Ids, episodes: Sequence[MemoryRecord]) -> _Derived:
     memory = _draft(
         ids,
-        Claim("period", period_text(episodes), 0, 0),
+        Claim(Kind.PERIOD, period_text(episodes), 0, 0),
         max(episode.said_at for episode in episodes),
         NEUTRAL,
         episodes[0].memory_id,
@@ -221,7 +222,9 @@ def _draft(ids: Ids, claim: Claim, at: datetime, emotion: EmotionSignal, key: st
     memory = draft_memory(
         claim, ConversationTurn(*ids, "", Speaker.USER, "", at, emotion=emotion), Origin.CONSOLIDATION
     )
-    return replace(memory, memory_id=uuid5(NAMESPACE_OID, repr((ids, claim.kind, key or terms(claim.value)[-1:]))).hex)
+    return replace(
+        memory, memory_id=uuid5(NAMESPACE_OID, repr((ids, str(claim.kind), key or terms(claim.value)[-1:]))).hex
+    )
 
 
 def _was_forgotten(runtime: Runtime, ledger: Ledger, memory: MemoryRecord) -> bool:
@@ -234,11 +237,11 @@ def _was_forgotten(runtime: Runtime, ledger: Ledger, memory: MemoryRecord) -> bo
 def _add(runtime: Runtime, ledger: Ledger, draft: _Derived, search: SearchData, seen: int) -> bool:
     """Nothing is added if one of its sources has been edited or removed since it was read."""
     numbers = [number for number, _, _ in draft.sources]
-    rows = ledger.memories if draft.memory.kind == "period" else ledger.turns
+    rows = ledger.memories if draft.memory.kind == Kind.PERIOD else ledger.turns
     if rows.count_unchanged(numbers, seen) < len(numbers) or _was_forgotten(runtime, ledger, draft.memory):
         return False
     memory = ledger.memories.add(draft.memory, checked(runtime, ledger, search))
     ledger.memories.cite(memory.number, draft.sources)
-    for episode in ledger.memories.get(numbers) if memory.kind == "period" else ():
+    for episode in ledger.memories.get(numbers) if memory.kind == Kind.PERIOD else ():
         ledger.memories.save(replace(episode, status=MemoryStatus.ARCHIVED))
     return True

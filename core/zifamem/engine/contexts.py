@@ -18,6 +18,7 @@ from zifamem.engine.feelings import mood_at
 from zifamem.engine.runtime import Ids, Runtime
 from zifamem.recall.query import is_follow_up
 from zifamem.recall.search import concealed, days
+from zifamem.records.kinds import Kind
 from zifamem.records.memories import MemoryRecord, MemoryStatus, Recollection
 from zifamem.records.turns import Conversation, ConversationTurn, Speaker
 from zifamem.storage.search_data import checksum
@@ -171,7 +172,7 @@ def _lets_slip(ask: Asking, conversation: Conversation) -> bool:
     """Whether its note or recap, which are free text, touch on something withdrawn or off limits."""
     if not (said := term_set(f"{conversation.note} {conversation.recap}")):
         return False
-    topics = ask.ledger.memories.of_kinds(("avoid",), status=MemoryStatus.CURRENT)
+    topics = ask.ledger.memories.of_kinds((Kind.AVOID,), status=MemoryStatus.CURRENT)
     return any(key_terms(memory) & said for memory in (*ask.ledger.memories.withdrawn(), *topics))
 
 

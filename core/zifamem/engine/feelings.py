@@ -8,7 +8,7 @@ import numpy as np
 from zifamem.affect.field import AffectState, affect_of, appraise, slow_mood
 from zifamem.embedding.space import Calibration
 from zifamem.recall.search import days
-from zifamem.records.kinds import KIND_CODES
+from zifamem.records.kinds import KIND_CODES, Kind
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.working_set import SPEAKERS, Rows, WorkingSet
 from zifamem.text.traits import FIRST_PERSON
@@ -28,7 +28,7 @@ def current_affect(
     if not (turns and calibration):
         return state
     similarity = calibration.similarity(working_set.vectors @ working_set.vectors[recent[-1]])
-    goals = np.isin(table["kind"], [KIND_CODES["goal"], KIND_CODES["plan"]]) & table["present"] & ~table["past"]
+    goals = np.isin(table["kind"], [KIND_CODES[Kind.GOAL], KIND_CODES[Kind.PLAN]]) & table["present"] & ~table["past"]
     familiarity, nearest_goal = (float(similarity[which].max(initial=0)) for which in (rows[:-1], goals))
     personal = FIRST_PERSON.search(turns[-1].text.lower()) is not None
     return replace(

@@ -13,7 +13,7 @@ from zifamem.engine.reading import Finding
 from zifamem.engine.runtime import Ids, Runtime
 from zifamem.engine.vectors import EMBED
 from zifamem.recall.topics import records_about
-from zifamem.records.kinds import BOUNDARIES
+from zifamem.records.kinds import BOUNDARIES, Kind
 from zifamem.records.memories import MemoryRecord, Origin
 from zifamem.records.turns import ConversationTurn, Message, Speaker
 from zifamem.storage import work
@@ -148,7 +148,7 @@ def _about_topic(
     others = [
         memory
         for memory in found
-        if memory.kind in ("person", "pet")
+        if memory.kind in (Kind.PERSON, Kind.PET)
         and not any(term_set(f"{who.relation} {who.name}") & term_set(turn.text) for who in memory.entities)
     ]
     if len(others) < len(found) and _OWN.search(turn.text):

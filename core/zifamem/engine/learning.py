@@ -15,7 +15,7 @@ from zifamem.engine.reading import Finding, Reading, finding_of
 from zifamem.engine.runtime import Runtime
 from zifamem.engine.vectors import EMBED
 from zifamem.records.emotion import NEUTRAL
-from zifamem.records.kinds import BOUNDARIES, KINDS
+from zifamem.records.kinds import BOUNDARIES, KINDS, ClaimKind, Kind, Request
 from zifamem.records.memories import Claim, MemoryRecord
 from zifamem.records.turns import Conversation, ConversationTurn, Speaker
 from zifamem.storage.ledger import Ledger
@@ -124,18 +124,20 @@ def _learn(
 ) -> ConversationTurn:
     kinds = [found.claim.kind for found in findings]
     # Within a turn, only what lies between the start of a story and its end is part of it.
-    story = marked or (turn.story and "play" not in kinds) or ("unplay" in kinds and "play" not in kinds)
+    story = (
+        marked or (turn.story and Request.PLAY not in kinds) or (Request.UNPLAY in kinds and Request.PLAY not in kinds)
+    )
     withdrawals = []
     for found in findings:
-        if found.claim.kind in ("play", "unplay"):
-            story = marked or found.claim.kind == "play"
-        elif found.claim.kind == "lift":
+        if found.claim.kind in (Request.PLAY, Request.UNPLAY):
+            story = marked or found.claim.kind == Request.PLAY
+        elif found.claim.kind == Request.LIFT:
             lift_boundary(ledger, found.claim.value, turn)
-        elif found.claim.kind in ("praise", "dispute"):
-            react_in_chat(ledger, turn, disputes=found.claim.kind == "dispute")
-        elif found.claim.kind == "keep":
+        elif found.claim.kind in (Request.PRAISE, Request.DISPUTE):
+            react_in_chat(ledger, turn, disputes=found.claim.kind == Request.DISPUTE)
+        elif found.claim.kind == Request.KEEP:
             _keep_last_said(runtime, ledger, turn)
-        elif found.claim.kind == "forget":
+        elif found.claim.kind == Request.FORGET:
             withdrawals.append(honour_request(runtime, ledger, ledger.turns.get([turn.number])[0], found))
         else:
             keep(runtime, ledger, found, turn, story=story)
@@ -155,13 +157,16 @@ def _keep_last_said(runtime: Runtime, ledger: Ledger, request: ConversationTurn)
             replace(memory, importance=importance, strength=max(memory.strength, importance), stability=None)
         )
     if said and not memories and not said.redacted and len(said.text) <= _LONGEST_NOTE and not secret_spans(said.text):
-        claim = Claim("note", third_person(said.text.strip()), 0, len(said.text), requested=True)
-        if KINDS["note"].category not in runtime.blocked(ledger.pair):
+        claim = Claim(Kind.NOTE, third_person(said.text.strip()), 0, len(said.text), requested=True)
+        if KINDS[Kind.NOTE].category not in runtime.blocked(ledger.pair):
             keep(runtime, ledger, finding_of(claim, said), said, story=said.story)
 
 
-def _in_story(conversation: Conversation, kinds: Sequence[str]) -> bool:
-    return next((kind == "play" for kind in reversed(kinds) if kind in ("play", "unplay")), conversation.in_story)
+def _in_story(conversation: Conversation, kinds: Sequence[ClaimKind]) -> bool:
+    return next(
+        (kind == Request.PLAY for kind in reversed(kinds) if kind in (Request.PLAY, Request.UNPLAY)),
+        conversation.in_story,
+    )
 
 
 def _as_reply_to(reading: Reading, previous: ConversationTurn) -> Reading:

@@ -18,8 +18,8 @@ from zifamem.extraction.protocol import Utterance
 from zifamem.records.emotion import NEUTRAL, EmotionSignal
 from zifamem.records.errors import InvalidInputError
 from zifamem.records.inputs import MAX_MEMORY_CHARS, check_text
-from zifamem.records.kinds import AGENT_KINDS, KINDS, REQUESTS
-from zifamem.records.memories import Claim, MemoryCategory, MemoryRecord, Origin
+from zifamem.records.kinds import AGENT_KINDS, CLAIM_KINDS, KINDS, REQUESTS, Kind, MemoryCategory
+from zifamem.records.memories import Claim, MemoryRecord, Origin
 from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.storage.search_data import UNSEARCHABLE, SearchData, searchable_memory, searchable_turn
 from zifamem.text.secrets import mask, secret_spans
@@ -83,21 +83,21 @@ def finding_of(claim: Claim, turn: ConversationTurn, origin: Origin = Origin.LOC
 
 
 def draft_memory(claim: Claim, turn: ConversationTurn, origin: Origin) -> MemoryRecord:
-    kind = KINDS[claim.kind]
-    importance = importance_of(claim.kind, turn.emotion, requested=claim.requested)
+    kind = Kind(claim.kind)
+    importance = importance_of(kind, turn.emotion, requested=claim.requested)
     return MemoryRecord(
         uuid4().hex,
         turn.user_id,
         turn.agent_id,
         claim.text,
-        kind.category,
+        KINDS[kind].category,
         importance=importance,
         strength=importance,
         emotion=turn.emotion,
         source_session_id=turn.session_id or None,
         created_at=turn.created_at,
-        kind=claim.kind,
-        type=kind.type,
+        kind=kind,
+        type=KINDS[kind].type,
         confidence=claim.confidence,
         owner=turn.speaker,
         origin=origin,
@@ -106,7 +106,7 @@ def draft_memory(claim: Claim, turn: ConversationTurn, origin: Origin) -> Memory
         event_date=claim.event_date,
         said_at=turn.created_at,
         strengthened_at=turn.created_at,
-        stability=None if claim.requested else stability_of(claim.kind, turn.emotion),
+        stability=None if claim.requested else stability_of(kind, turn.emotion),
     )
 
 
@@ -129,10 +129,10 @@ def draft_note(
     with runtime.read(ids) as ledger:
         local = at.astimezone(runtime.zone(ledger.pair, at))
     claim = read_note(text, category, local, runtime.encoder, like)
-    speaker = Speaker.AGENT if claim.kind == "self" else Speaker.USER
+    speaker = Speaker.AGENT if claim.kind == Kind.SELF else Speaker.USER
     emotion = emotion or read_emotion([claim.text], runtime.encoder)
     memory = draft_memory(claim, ConversationTurn(*ids, "", speaker, text, at, emotion=emotion), Origin.APP)
-    return replace(memory, stability=stability_of(claim.kind, emotion)), runtime.vectors.try_embed(
+    return replace(memory, stability=stability_of(memory.kind, emotion)), runtime.vectors.try_embed(
         [searchable_memory(memory)]
     )[0]
 
@@ -145,7 +145,9 @@ def _read(runtime: Runtime, incoming: Incoming) -> Reading:
         passages[:_FELT_PASSAGES], runtime.encoder, {claim.kind for claim in claims}
     )
     turn = replace(turn, emotion=emotion)
-    if refused := [claim for claim in claims if claim.kind in KINDS and KINDS[claim.kind].category in incoming.blocked]:
+    if refused := [
+        claim for claim in claims if isinstance(claim.kind, Kind) and KINDS[claim.kind].category in incoming.blocked
+    ]:
         claims = [claim for claim in claims if claim not in refused]
         text, spans = cut(turn.text, *([(claim.start, claim.end) for claim in group] for group in (refused, claims)))
         claims = [replace(claim, start=start, end=end) for claim, (start, end) in zip(claims, spans, strict=True)]
@@ -181,11 +183,13 @@ def _claims(runtime: Runtime, incoming: Incoming, text: str) -> list[Claim]:
     )
     try:
         claims = list(runtime.extractor.extract(utterance))
-        if not all(
-            claim.kind in KINDS.keys() | REQUESTS and 0 <= claim.start < claim.end <= len(text) for claim in claims
-        ):
+        if not all(claim.kind in CLAIM_KINDS and 0 <= claim.start < claim.end <= len(text) for claim in claims):
             raise InvalidInputError("The extractor returned a claim with an unknown kind, or a span outside the turn.")
     except Exception as error:  # the app's extractor can raise anything, and the turn must not be lost
         runtime.report("Extraction", error)
         claims = HeuristicMemoryExtractor().extract(utterance)
-    return [claim for claim in claims if turn.speaker is Speaker.USER or claim.kind in AGENT_KINDS]
+    return [
+        replace(claim, kind=CLAIM_KINDS[claim.kind])
+        for claim in claims
+        if turn.speaker is Speaker.USER or claim.kind in AGENT_KINDS
+    ]

@@ -11,7 +11,7 @@ from zifamem.engine.learning import checked, keep
 from zifamem.engine.reading import Finding, finding_of
 from zifamem.engine.runtime import Runtime
 from zifamem.extraction.llm import TURN_CHARS, LLMMemoryExtractor, Proposal
-from zifamem.records.kinds import BOUNDARIES, KINDS
+from zifamem.records.kinds import BOUNDARIES, KINDS, Kind
 from zifamem.records.memories import MemoryRecord, MemoryStatus, Origin
 from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.storage.ledger import Ledger
@@ -53,7 +53,7 @@ def refine(runtime: Runtime, pair: int) -> datetime | None:
             and unchanged
         ):
             blocked = runtime.blocked(ledger.pair)
-            allowed = [KINDS[proposal.claim.kind].category not in blocked for proposal in proposals]
+            allowed = [KINDS[Kind(proposal.claim.kind)].category not in blocked for proposal in proposals]
             for proposal, found, search, is_allowed in zip(proposals, findings, embedded, allowed, strict=True):
                 if is_allowed:
                     _apply(runtime, ledger, proposal, replace(found, search=search))

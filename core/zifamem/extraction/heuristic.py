@@ -10,7 +10,7 @@ from zifamem.extraction.tagger import Tagged, tag
 from zifamem.extraction.values import entities_of, values_of, when_of
 from zifamem.extraction.vetting import vetted
 from zifamem.extraction.wording import with_antecedent, word_claim, word_entity, word_when
-from zifamem.records.kinds import REQUESTS
+from zifamem.records.kinds import REQUESTS, Kind, Request
 from zifamem.records.memories import Claim, Entity
 from zifamem.records.turns import Speaker
 from zifamem.text.grammar import NEGATION
@@ -25,7 +25,7 @@ _AGENT_CLAIM = re.compile(
     r"|\bi(?:['’]ve| have)? (?:\w+ )?(?:lov|like|prefer|enjoy|hate|ador|always|never|live|grew|collect|can['’]t stand)",
     re.IGNORECASE,
 )
-_NEED_VALUE = frozenset({"name", "age", "job", "city", "like", "dislike", "lift"})
+_NEED_VALUE = frozenset({Kind.NAME, Kind.AGE, Kind.JOB, Kind.CITY, Kind.LIKE, Kind.DISLIKE, Request.LIFT})
 _TERSE_WORDS = 8
 _MAX_PASSAGES = 24
 
@@ -49,7 +49,7 @@ class HeuristicMemoryExtractor:
         claims: list[Claim] = []
         for tagged in vetted(_tagged(utterance) or _about_someone_known(utterance), utterance):
             antecedent = next(
-                (claim.entities[-1] for claim in reversed(claims) if claim.kind != "city" and claim.entities), None
+                (claim.entities[-1] for claim in reversed(claims) if claim.kind != Kind.CITY and claim.entities), None
             )
             claims += _claims(tagged, utterance, antecedent)
         if utterance.speaker is Speaker.USER:
@@ -112,15 +112,15 @@ def _claims(tagged: Tagged, utterance: Utterance, antecedent: Entity | None) -> 
     text, kind = utterance.text, tagged.kind
     said = " ".join(text[slice(*tagged.span)].split()).strip(" ,.;:!-")
     entities = entities_of(tagged, text, utterance.question)
-    if kind in ("person", "pet") and antecedent and not tagged.relations:
+    if kind in (Kind.PERSON, Kind.PET) and antecedent and not tagged.relations:
         if not entities:
             said, entities = with_antecedent(said, antecedent), (antecedent,)
         elif not antecedent.name and len(entities) == 1:
             entities = (Entity(antecedent.relation, entities[0].name),)
-    if kind == "note" and term_set(said) <= _ASKING_TO_KEEP:
-        return [Claim("keep", said, *tagged.span)]
+    if kind == Kind.NOTE and term_set(said) <= _ASKING_TO_KEEP:
+        return [Claim(Request.KEEP, said, *tagged.span)]
     values = values_of(tagged, utterance)
-    if kind in ("like", "dislike") and not all(
+    if kind in (Kind.LIKE, Kind.DISLIKE) and not all(
         _BETWEEN_ITEMS.fullmatch(text, first[0][1], second[0][0]) for first, second in pairwise(values)
     ):
         values = values[:1]  # not a plain list, so the claim is kept whole
@@ -132,7 +132,7 @@ def _claims(tagged: Tagged, utterance: Utterance, antecedent: Entity | None) -> 
         alone = len(values) <= 1
         if kind in REQUESTS:
             wording = said
-        elif kind in ("person", "pet") and _only_introduces(said, entities):
+        elif kind in (Kind.PERSON, Kind.PET) and _only_introduces(said, entities):
             wording = word_entity(entities[0])
         else:
             by_agent = utterance.speaker is Speaker.AGENT
@@ -141,12 +141,12 @@ def _claims(tagged: Tagged, utterance: Utterance, antecedent: Entity | None) -> 
             Claim(
                 kind,
                 wording + (f" ({word_when(when)})" if when and word_when(when) not in wording else ""),
-                *(tagged.span if alone or kind == "ended" else span),
+                *(tagged.span if alone or kind == Kind.ENDED else span),
                 value=value,
                 confidence=round(tagged.confidence, 3),
                 entities=entities,
                 event_date=when.first if when and (when.last - when.first).days < 7 else None,
-                requested=kind == "note",
+                requested=kind == Kind.NOTE,
             )
         )
     return claims

@@ -8,8 +8,8 @@ from zifamem.embedding.encoder import Encoder
 from zifamem.extraction.heuristic import HeuristicMemoryExtractor
 from zifamem.extraction.protocol import Utterance
 from zifamem.extraction.values import clean_value
-from zifamem.records.kinds import DEFAULT_KIND, ENDINGS, KINDS
-from zifamem.records.memories import Claim, MemoryCategory, MemoryRecord
+from zifamem.records.kinds import DEFAULT_KIND, ENDINGS, KINDS, Kind, MemoryCategory
+from zifamem.records.memories import Claim, MemoryRecord
 from zifamem.records.turns import Speaker
 from zifamem.text.grammar import first_person
 
@@ -22,7 +22,9 @@ def read_note(
         whole = text if text != value else like.text.replace(like.value, value)
         return Claim(like.kind, whole, 0, 0, clean_value(like.kind, value), event_date=like.event_date)
     found = HeuristicMemoryExtractor().extract(Utterance(first_person(text), Speaker.USER, at, encoder))
-    fitting = [claim for claim in found if claim.kind in KINDS and category in (None, KINDS[claim.kind].category)]
+    fitting = [
+        claim for claim in found if isinstance(claim.kind, Kind) and category in (None, KINDS[claim.kind].category)
+    ]
     if len({claim.kind for claim in fitting}) != 1 or (category and fitting[0].kind in ENDINGS):
         return Claim(like.kind if like else DEFAULT_KIND[category or MemoryCategory.FACT], text, 0, 0)
     value = ", ".join(claim.value for claim in fitting if claim.value)

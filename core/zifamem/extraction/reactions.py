@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from zifamem.extraction.protocol import Utterance
 from zifamem.extraction.wording import word_claim
+from zifamem.records.kinds import Kind, Request
 from zifamem.records.memories import Claim
 
 SUPPORT_STYLES = {
@@ -51,30 +52,30 @@ def reactions(utterance: Utterance, found: Sequence[Claim]) -> list[Claim]:
     if len(utterance.text) > _LONGEST or len(lowered := utterance.text.lower()) != len(utterance.text):
         return []
     claims = [_style(style, match) for style, pattern in _ASKS_FOR.items() if (match := pattern.search(lowered))][:1]
-    if any(claim.kind == "rule" for claim in found):
+    if any(claim.kind == Kind.RULE for claim in found):
         claims = []
-    if not any(claim.kind == "repair" for claim in found) and (apology := _APOLOGY.search(lowered)):
+    if not any(claim.kind == Kind.REPAIR for claim in found) and (apology := _APOLOGY.search(lowered)):
         claims.append(
             Claim(
-                "repair",
+                Kind.REPAIR,
                 word_claim(
-                    "repair", utterance.text[slice(*apology.span())], "", alone=True, question="", by_agent=False
+                    Kind.REPAIR, utterance.text[slice(*apology.span())], "", alone=True, question="", by_agent=False
                 ),
                 *apology.span(),
                 confidence=0.8,
             )
         )
     if utterance.question and (wrong := _WRONG.search(lowered)):
-        claims.append(Claim("dispute", wrong[0], *wrong.span()))
+        claims.append(Claim(Request.DISPUTE, wrong[0], *wrong.span()))
     elif utterance.question and (helped := _HELPED.search(lowered)) and not lowered.rstrip().endswith("?"):
         styles = [style for style, pattern in _STYLE_OF_REPLY.items() if pattern.search(utterance.question.lower())]
         felt = re.search(r"\b(?:feel|better|calmer|needed)\b", lowered) or styles == ["listening"]
         claims += [
-            Claim("praise", helped[0], *helped.span()),
+            Claim(Request.PRAISE, helped[0], *helped.span()),
             *(_style(style, helped) for style in styles[:1] if felt and not claims),
         ]
     return claims
 
 
 def _style(style: str, match: re.Match[str]) -> Claim:
-    return Claim("support", SUPPORT_STYLES[style], *match.span(), value=style, confidence=0.8)
+    return Claim(Kind.SUPPORT, SUPPORT_STYLES[style], *match.span(), value=style, confidence=0.8)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from zifamem.embedding.encoder import Encoded, Encoder, Floats, open_session
+from zifamem.records.kinds import CLAIM_KINDS, ClaimKind
 from zifamem.text.segments import Span
 
 ROLES = ("none", "value", "relation", "name")
@@ -20,7 +21,7 @@ _SHORT_ANSWER_WORDS = 28
 
 @dataclass(frozen=True, slots=True)
 class Tagged:
-    kind: str
+    kind: ClaimKind
     confidence: float  # that these words are a claim of some kind
     certainty: float  # that it is of this kind
     span: Span
@@ -68,7 +69,9 @@ def decode(words: list[Span], kinds: list[str], kind_odds: Floats, begins: Float
             parts[role].append((spans[0][0], spans[-1][1]))
         confidence = float(odds.sum())
         span = (words[first][0], words[last - 1][1])
-        claims.append(Tagged(kinds[odds.argmax() + 1], confidence, float(odds.max()) / confidence, span, *parts[1:]))
+        claims.append(
+            Tagged(CLAIM_KINDS[kinds[odds.argmax() + 1]], confidence, float(odds.max()) / confidence, span, *parts[1:])
+        )
     return claims
 
 

@@ -4,6 +4,7 @@ import re
 
 from zifamem.extraction.protocol import Utterance
 from zifamem.extraction.tagger import Tagged
+from zifamem.records.kinds import ClaimKind, Kind, Request
 from zifamem.records.memories import Entity
 from zifamem.text.dates import When, find_when
 from zifamem.text.grammar import is_past
@@ -12,12 +13,25 @@ from zifamem.text.segments import Span, sentence_spans
 from zifamem.text.terms import term_set
 from zifamem.text.topics import EVERYTHING, FIELD_NAME
 
-_DATED = frozenset({"event", "milestone", "plan", "promise", "exjob"})
+_DATED = frozenset({Kind.EVENT, Kind.MILESTONE, Kind.PLAN, Kind.PROMISE, Kind.EXJOB})
 _SOMETIMES_DATED = frozenset(
-    {"ended", "excity", "note", "vulnerable", "person", "pet", "goal", "status", "health", "fact"}
+    {
+        Kind.ENDED,
+        Kind.EXCITY,
+        Kind.NOTE,
+        Kind.VULNERABLE,
+        Kind.PERSON,
+        Kind.PET,
+        Kind.GOAL,
+        Kind.STATUS,
+        Kind.HEALTH,
+        Kind.FACT,
+    }
 )
 _AHEAD = re.compile(r"\b(?:will|going to|gonna|coming|due|starts?|is|are|have(?! been)|has(?! been))\b|['’]ll\b")
-_LISTS = frozenset({"like", "dislike", "health", "diet", "avoid", "forget", "lift", "ended"})
+_LISTS = frozenset(
+    {Kind.LIKE, Kind.DISLIKE, Kind.HEALTH, Kind.DIET, Kind.AVOID, Request.FORGET, Request.LIFT, Kind.ENDED}
+)
 _LIST_GAP = re.compile(r"\s*(?:,|/|&|\+|\b(?:and|or|nor|n|plus)\b)", re.IGNORECASE)
 _TWO_THINGS = re.compile(r"([\w-]+(?: [\w-]+)?) and ([\w-]+)")
 _ONE_THING = re.compile(
@@ -33,13 +47,13 @@ _ASKED_TASTE = re.compile(
 _ASKED_ABOUT = re.compile(r"\byour (?:new |little |best )?(\w+)(?:['’]s name| called| named)", re.IGNORECASE)
 
 
-def clean_value(kind: str, value: str) -> str:
+def clean_value(kind: ClaimKind, value: str) -> str:
     """The value as the profile shows it, or "" if it cannot be one."""
     value = re.sub(r"^(?:an?|the) ", "", " ".join(value.split()).strip(" ,.;:!?-\"'“”()"))
-    if kind == "age":
+    if kind == Kind.AGE:
         number = re.search(NUMBER, value.lower())
         return str(number_of(number[0])) if number and 4 < number_of(number[0]) < 115 else ""
-    if kind in ("name", "city"):
+    if kind in (Kind.NAME, Kind.CITY):
         return _proper(value) if len(value.split()) <= 5 and any(map(str.isalpha, value)) else ""
     return value if term_set(value) - _PLACEHOLDERS else ""
 
@@ -47,7 +61,7 @@ def clean_value(kind: str, value: str) -> str:
 def values_of(tagged: Tagged, utterance: Utterance) -> list[tuple[Span, str]]:
     text, kind = utterance.text, tagged.kind
     spans = _value_spans(tagged, text)
-    if kind == "age":  # the tagger can cut "twenty six" in two
+    if kind == Kind.AGE:  # the tagger can cut "twenty six" in two
         numbers = [
             match.span()
             for match in re.compile(
@@ -57,20 +71,20 @@ def values_of(tagged: Tagged, utterance: Utterance) -> list[tuple[Span, str]]:
         spans = [
             number for number in numbers if any(number[0] < end and start < number[1] for start, end in spans)
         ] or numbers[:1]
-    elif kind == "job" and not spans and (role := _ROLE.search(text, *tagged.span)):
+    elif kind == Kind.JOB and not spans and (role := _ROLE.search(text, *tagged.span)):
         spans = [role.span(1)]
-    elif kind in ("like", "dislike"):
+    elif kind in (Kind.LIKE, Kind.DISLIKE):
         spans = [part for span in spans for part in _listed(text, span)]
     spans = [(start, _phrase_end(text, start, end, tagged.span[1])) for start, end in spans]
     values = [(span, value) for span in spans if (value := clean_value(kind, text[slice(*span)]))]
-    if values and not (kind == "forget" and re.search(EVERYTHING, text[slice(*tagged.span)].lower())):
+    if values and not (kind == Request.FORGET and re.search(EVERYTHING, text[slice(*tagged.span)].lower())):
         return values
-    if kind == "forget" and (field := FIELD_NAME.search(text)):
+    if kind == Request.FORGET and (field := FIELD_NAME.search(text)):
         return [(tagged.span, field[0])]
     # "Do you like opera?" "Can't stand it."
     asked = (
         _ASKED_TASTE.search(utterance.question)
-        if kind in ("like", "dislike") and _IT.search(text, *tagged.span)
+        if kind in (Kind.LIKE, Kind.DISLIKE) and _IT.search(text, *tagged.span)
         else None
     )
     return [(tagged.span, value)] if asked and (value := clean_value(kind, asked[1])) else []
@@ -78,7 +92,7 @@ def values_of(tagged: Tagged, utterance: Utterance) -> list[tuple[Span, str]]:
 
 def entities_of(tagged: Tagged, text: str, question: str) -> tuple[Entity, ...]:
     relations = [text[start:end].lower() for start, end in tagged.relations]
-    if tagged.kind in ("city", "excity"):
+    if tagged.kind in (Kind.CITY, Kind.EXCITY):
         return tuple(Entity("place", _proper(text[start:end])) for start, end in tagged.values[:1])
     if not relations and tagged.names and (asked := _ASKED_ABOUT.search(question)):
         return tuple(Entity(asked[1].lower(), _proper(text[start:end])) for start, end in tagged.names)
@@ -137,12 +151,12 @@ def _value_spans(tagged: Tagged, text: str) -> list[Span]:
     return spans
 
 
-def _is_ahead(kind: str, said: str) -> bool | None:
-    if kind in ("plan", "promise", "goal"):
+def _is_ahead(kind: ClaimKind, said: str) -> bool | None:
+    if kind in (Kind.PLAN, Kind.PROMISE, Kind.GOAL):
         return True
     if any(is_past(word) for word in re.findall(r"[a-z]+", said)):
-        return None if kind != "event" and re.search(r"\b(?:getting|being|is|are|for)\b", said) else False
-    return True if _AHEAD.search(said) else False if kind == "event" else None
+        return None if kind != Kind.EVENT and re.search(r"\b(?:getting|being|is|are|for)\b", said) else False
+    return True if _AHEAD.search(said) else False if kind == Kind.EVENT else None
 
 
 def _introduces(between: str, *, name_first: bool) -> bool:

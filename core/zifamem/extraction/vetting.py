@@ -8,7 +8,7 @@ from zifamem.affect.reading import read_emotion
 from zifamem.extraction.protocol import Utterance
 from zifamem.extraction.tagger import Tagged
 from zifamem.extraction.values import DANGLING
-from zifamem.records.kinds import AGENT_KINDS, BOUNDARIES, REQUESTS
+from zifamem.records.kinds import AGENT_KINDS, BOUNDARIES, REQUESTS, ClaimKind, Kind, Request
 from zifamem.records.turns import Speaker
 from zifamem.text.dates import TIME_WORD
 from zifamem.text.grammar import is_past
@@ -18,33 +18,41 @@ from zifamem.text.traits import FIRST_PERSON, SECOND_PERSON
 
 _MIN_CONFIDENCE = 0.6
 # These kinds overwrite, withdraw or silence something, or put words in someone's mouth, so a mistake costs more.
-_MIN_ODDS = {
-    "forget": 0.6, "play": 0.6, "lift": 0.6, "name": 0.45, "age": 0.5, "job": 0.4, "city": 0.45,
-    "promise": 0.7, "ritual": 0.6, "rule": 0.5,
-}  # fmt: skip
+_MIN_ODDS: dict[ClaimKind, float] = {
+    Request.FORGET: 0.6,
+    Request.PLAY: 0.6,
+    Request.LIFT: 0.6,
+    Kind.NAME: 0.45,
+    Kind.AGE: 0.5,
+    Kind.JOB: 0.4,
+    Kind.CITY: 0.45,
+    Kind.PROMISE: 0.7,
+    Kind.RITUAL: 0.6,
+    Kind.RULE: 0.5,
+}
 # A word on its own is a name, age, job or city only if the message or the agent's question says so.
-_CUES = {
-    "name": re.compile(r"name|call|\bwho\b|go(?:es)? by|\bhere\b|this is|it['’]?s\b|\bmine\b|intro|address"),
-    "age": re.compile(r"\bold\b|\bage|turn|birthday|\d ?(?:yo|y/o)|young|years"),
-    "job": re.compile(r"\?|guess|work|job|living|career|\bhere\b|by trade|\bas an?\b|being|been|promot|years|start"),
-    "city": re.compile(r"\?|guess|liv(?:e|ing)|home|mov|based|settled|\bhere\b|relocat|resident|local"),
+_CUES: dict[ClaimKind, re.Pattern[str]] = {
+    Kind.NAME: re.compile(r"name|call|\bwho\b|go(?:es)? by|\bhere\b|this is|it['’]?s\b|\bmine\b|intro|address"),
+    Kind.AGE: re.compile(r"\bold\b|\bage|turn|birthday|\d ?(?:yo|y/o)|young|years"),
+    Kind.JOB: re.compile(r"\?|guess|work|job|living|career|\bhere\b|by trade|\bas an?\b|being|been|promot|years|start"),
+    Kind.CITY: re.compile(r"\?|guess|liv(?:e|ing)|home|mov|based|settled|\bhere\b|relocat|resident|local"),
 }
 # These end, silence or hide things, so the tagger's word alone is not enough: the sentence must have some wording for
 # it.
-_ASKS = {
-    "repair": re.compile(
+_ASKS: dict[ClaimKind, re.Pattern[str]] = {
+    Kind.REPAIR: re.compile(
         r"sorry|apolog|forgiv|\b(?:good|ok(?:ay)?|cool|fine|square|even)\b|ma[kd]e (?:it )?up|truce"
         r"|hard feelings|my (?:bad|fault)"
         r"|overreact|mean (?:it|to|that)|friends|start (?:over|again)|fresh|mad\b|angry|bridge|behind us|unfair|shouldn"
     ),
-    "exjob": re.compile(
+    Kind.EXJOB: re.compile(
         r"job|work|quit|fired|laid|lay.?off|resign|retir|sack|redundan|let (?:me )?go|notice|employ|used to"
         r"|former|career"
         r"|last (?:day|shift)|contract|company|firm|any ?more|no longer|\bex\b|was an?\b|years|canned"
         r"|walked out|g[ia]ve.? up"
     ),
-    "excity": re.compile(r"liv(?:e|ing)|mov|home|used to|any ?more|no longer|for good|years|behind|goodbye|sold"),
-    "forget": re.compile(
+    Kind.EXCITY: re.compile(r"liv(?:e|ing)|mov|home|used to|any ?more|no longer|for good|years|behind|goodbye|sold"),
+    Request.FORGET: re.compile(
         r"forg[eo]t|delet|eras|remov|wip(?:e|ing)|scr(?:ap|atch|ub)|strike|purg|\bclear|\bdrop|discard|disregard|expunge"
         r"|\bun-?(?:say|remember|know|learn|hear|see|do)|(?:never|n['’]?t|not) (?:just )?(?:sa(?:y|id)"
         r"|t[eo]l[dl]|mention|hear|see)"
@@ -52,12 +60,12 @@ _ASKS = {
         r"|record|memory"
         r"|take .{0,30}(?:back|out)|\b(?:lose|bin|ditch|nuke|rid|reset|toss|trash|redact|retract|chuck|gone)\b|slate"
     ),
-    "avoid": re.compile(
+    Kind.AVOID: re.compile(
         r"talk|bring|brought|mention|ask|discuss|topic|subject|rais|speak|hear|chat|conversation|limits|table|remind"
         r"|comment|question|go there|alone|drop|enough|zone|no.go|no more|avoid|steer|stay (?:away|off|out)|skip|spare"
         r"|lay off|leave|\bout of|\bword|\bsay|\bban|closed|rest\b|stop|quit|come up|taboo|business|nothing|get into"
     ),
-    "play": re.compile(
+    Request.PLAY: re.compile(
         r"role.?play|\brp\b|pretend|story|character|scen(?:e|ario)|\bact\b|imagine|you(?:['’]?re| are|['’]ll)"
         r"|\b(?:you|u) (?:be|play|r)\b"
         r"|\bbe (?:my|an?|the)\b|i['’]?ll (?:be|play)|campaign|narrat|dungeon|d&d|dnd|let['’]?s play|quest\b"
@@ -102,10 +110,10 @@ def vetted(found: Sequence[Tagged], utterance: Utterance) -> list[Tagged]:
     for tagged in found:
         (start, end), kind = tagged.span, tagged.kind
         sure = tagged.confidence >= _MIN_CONFIDENCE and tagged.confidence * tagged.certainty >= _MIN_ODDS.get(kind, 0)
-        quoted = kind != "note" and any(low <= start and end <= high + 1 for low, high in pasted)
+        quoted = kind != Kind.NOTE and any(low <= start and end <= high + 1 for low, high in pasted)
         cued = kind not in _CUES or introduces or _CUES[kind].search(f"{utterance.question} {text}".lower())
         cued = cued and (kind not in _ASKS or _ASKS[kind].search(_sentences(text, tagged).lower()))
-        theirs = kind in AGENT_KINDS if by_agent else kind != "self"
+        theirs = kind in AGENT_KINDS if by_agent else kind != Kind.SELF
         if (
             sure
             and cued
@@ -136,7 +144,7 @@ def _is_foreign(utterance: Utterance) -> bool:
 def _is_personal(tagged: Tagged, utterance: Utterance) -> bool:
     """People drop "I" in a short message. In a long one, words without it are mostly pasted, general or a fragment."""
     text, (start, end) = utterance.text, tagged.span
-    if tagged.kind in REQUESTS | BOUNDARIES | {"note"}:
+    if tagged.kind in REQUESTS | BOUNDARIES | {Kind.NOTE}:
         return len(text) < 2 * _LONG or tagged.confidence * tagged.certainty > 0.95
     if tagged.relations or FIRST_PERSON.search(text[start:end].lower()):
         return True
@@ -148,9 +156,9 @@ def _is_personal(tagged: Tagged, utterance: Utterance) -> bool:
 
 def _is_worth_keeping(tagged: Tagged, utterance: Utterance) -> bool:
     said = utterance.text[slice(*tagged.span)]
-    if tagged.kind == "conflict":  # "you mean so much to me" has the shape of a complaint
+    if tagged.kind == Kind.CONFLICT:  # "you mean so much to me" has the shape of a complaint
         return read_emotion([said], utterance.encoder).valence < 0
-    if tagged.kind in ("event", "plan", "fact", "habit", "ended"):
+    if tagged.kind in (Kind.EVENT, Kind.PLAN, Kind.FACT, Kind.HABIT, Kind.ENDED):
         asked = "?" in utterance.question and SECOND_PERSON.search(utterance.question.lower())
         scrap = len(said.split()) <= 3 and not (
             asked or FIRST_PERSON.search(said.lower()) or any(map(is_past, said.lower().split()))
@@ -171,23 +179,25 @@ def _completed(tagged: Tagged, text: str) -> Tagged:
 
 def _reclassified(tagged: Tagged, text: str) -> Tagged:
     start, end = tagged.span
-    if tagged.kind in ("job", "city", "like", "dislike", "age") and _SOMEONE_ELSE.match(text, start, end):
-        return replace(tagged, kind="person", values=[])
-    if tagged.kind in ("event", "ended", "milestone") and _LOST_JOB.match(text, start, end):
-        return replace(tagged, kind="exjob", values=[])
-    if tagged.kind == "fact" and (workplace := _WORKS_AT.fullmatch(text, start, end)):
-        tagged = replace(tagged, kind="job", values=[workplace.span(1)])
+    if tagged.kind in (Kind.JOB, Kind.CITY, Kind.LIKE, Kind.DISLIKE, Kind.AGE) and _SOMEONE_ELSE.match(
+        text, start, end
+    ):
+        return replace(tagged, kind=Kind.PERSON, values=[])
+    if tagged.kind in (Kind.EVENT, Kind.ENDED, Kind.MILESTONE) and _LOST_JOB.match(text, start, end):
+        return replace(tagged, kind=Kind.EXJOB, values=[])
+    if tagged.kind == Kind.FACT and (workplace := _WORKS_AT.fullmatch(text, start, end)):
+        tagged = replace(tagged, kind=Kind.JOB, values=[workplace.span(1)])
     own_doing = _OWN_DOING.match(text, start, end) and not (tagged.relations or tagged.names)
-    if own_doing and tagged.kind in ("job", "person", "pet") and tagged.certainty < 0.7:
-        return replace(tagged, kind="habit", values=[])
-    if tagged.kind == "person" and _PASSING.search(text, start, end):
-        return replace(tagged, kind="event")
-    if tagged.kind == "job" and _SIDE_JOB.search(text, max(0, start - 8), end + 12):
-        return replace(tagged, kind="habit")
+    if own_doing and tagged.kind in (Kind.JOB, Kind.PERSON, Kind.PET) and tagged.certainty < 0.7:
+        return replace(tagged, kind=Kind.HABIT, values=[])
+    if tagged.kind == Kind.PERSON and _PASSING.search(text, start, end):
+        return replace(tagged, kind=Kind.EVENT)
+    if tagged.kind == Kind.JOB and _SIDE_JOB.search(text, max(0, start - 8), end + 12):
+        return replace(tagged, kind=Kind.HABIT)
     if (
-        tagged.kind == "event"
+        tagged.kind == Kind.EVENT
         and (moved := _RESCHEDULED.search(text, start, end))
         and TIME_WORD.match(text[moved.end() : end].lower())
     ):
-        return replace(tagged, kind="plan")
+        return replace(tagged, kind=Kind.PLAN)
     return tagged

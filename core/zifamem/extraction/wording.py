@@ -3,6 +3,7 @@
 import re
 from datetime import date
 
+from zifamem.records.kinds import ClaimKind, Kind
 from zifamem.records.memories import Entity
 from zifamem.text.dates import When
 from zifamem.text.grammar import capitalised, is_past, third_person
@@ -11,32 +12,32 @@ from zifamem.text.terms import term_set
 from zifamem.text.traits import FIRST_PERSON
 
 # What passes between the two is quoted, since retelling it would have to guess who "you" and "we" are.
-_QUOTED = {
-    "avoid": "User asked",
-    "rule": "User asked",
-    "promise": "User promised",
-    "conflict": "User was upset with the agent",
-    "repair": "User made up with the agent",
-    "ritual": "Shared with the agent",
+_QUOTED: dict[ClaimKind, str] = {
+    Kind.AVOID: "User asked",
+    Kind.RULE: "User asked",
+    Kind.PROMISE: "User promised",
+    Kind.CONFLICT: "User was upset with the agent",
+    Kind.REPAIR: "User made up with the agent",
+    Kind.RITUAL: "Shared with the agent",
 }
-_BY_AGENT = {"promise": "The agent promised", "self": "The agent said of itself"}
-_TEMPLATES = {
-    "name": "User's name is {}",
-    "age": "User is {} years old",
-    "job": "User's occupation is {}",
-    "city": "User lives in {}",
-    "status": "User's relationship status: {}",
-    "like": "User likes {}",
-    "dislike": "User dislikes {}",
-    "health": "User's health: {}",
-    "diet": "User's diet: {}",
+_BY_AGENT: dict[ClaimKind, str] = {Kind.PROMISE: "The agent promised", Kind.SELF: "The agent said of itself"}
+_TEMPLATES: dict[ClaimKind, str] = {
+    Kind.NAME: "User's name is {}",
+    Kind.AGE: "User is {} years old",
+    Kind.JOB: "User's occupation is {}",
+    Kind.CITY: "User lives in {}",
+    Kind.STATUS: "User's relationship status: {}",
+    Kind.LIKE: "User likes {}",
+    Kind.DISLIKE: "User dislikes {}",
+    Kind.HEALTH: "User's health: {}",
+    Kind.DIET: "User's diet: {}",
 }
 # With these words, the user's own phrasing already says what kind of claim it is.
-_PLAIN = {
-    "job": re.compile(r"^i(?:['’]?m| am|['’]?ve been| have been| work| also| teach| run| own| started)\b"),
-    "city": re.compile(r"^(?:i|we)(?:['’]?ve| have)?(?: just| finally| now)? (?:live|moved)\b"),
-    "like": re.compile(r"\b(?:lov|lik|enjoy|ador|prefer|favou?rite|fan\b|into\b|obsess|only\b|always\b|best\b)"),
-    "dislike": re.compile(
+_PLAIN: dict[ClaimKind, re.Pattern[str]] = {
+    Kind.JOB: re.compile(r"^i(?:['’]?m| am|['’]?ve been| have been| work| also| teach| run| own| started)\b"),
+    Kind.CITY: re.compile(r"^(?:i|we)(?:['’]?ve| have)?(?: just| finally| now)? (?:live|moved)\b"),
+    Kind.LIKE: re.compile(r"\b(?:lov|lik|enjoy|ador|prefer|favou?rite|fan\b|into\b|obsess|only\b|always\b|best\b)"),
+    Kind.DISLIKE: re.compile(
         r"\b(?:hat[ei]|dislike|stand\b|avoid|refuse|aversion|n['’]?t (?:like|enjoy)|not\b|scared|afraid)"
     ),
 }
@@ -44,23 +45,23 @@ _SUBJECTLESS = re.compile(r"(?:just )?\w+ (?:an?|the|my|our|to|up|in|into|at|for
 _THEM = re.compile(r"^(?:(she|he|they)|her|his|their)\b(?=.)", re.IGNORECASE)
 
 
-def word_claim(kind: str, said: str, value: str, *, alone: bool, question: str, by_agent: bool) -> str:
+def word_claim(kind: ClaimKind, said: str, value: str, *, alone: bool, question: str, by_agent: bool) -> str:
     """`alone` is false when the same words also hold other values, which this memory must not repeat."""
     if by_agent:
         return f'{_BY_AGENT[kind]}: "{said}"'
-    if kind == "avoid" and not alone:
+    if kind == Kind.AVOID and not alone:
         return f"User asked not to bring up {_retold(value)}"
     if kind in _QUOTED:
         return f'{_QUOTED[kind]}: "{said}"'
     personal = FIRST_PERSON.search(said.lower())
     if kind in _TEMPLATES:
         plain = _PLAIN.get(kind)
-        if alone and personal and kind not in ("name", "age") and (not plain or plain.search(said.lower())):
+        if alone and personal and kind not in (Kind.NAME, Kind.AGE) and (not plain or plain.search(said.lower())):
             return third_person(said)
-        if alone and kind not in ("name", "age", "job", "city") and term_set(said) - term_set(value):
+        if alone and kind not in (Kind.NAME, Kind.AGE, Kind.JOB, Kind.CITY) and term_set(said) - term_set(value):
             return f'{_TEMPLATES[kind].format(value)} ("{said}")'
-        if not (kind == "health" and alone and len(said) > len(value)):
-            if kind == "health" and "allerg" in (said + question).lower() and "allerg" not in value.lower():
+        if not (kind == Kind.HEALTH and alone and len(said) > len(value)):
+            if kind == Kind.HEALTH and "allerg" in (said + question).lower() and "allerg" not in value.lower():
                 return f"User is allergic to {value}"
             return _TEMPLATES[kind].format(_retold(value))
     if _SUBJECTLESS.match(said) and is_past(said.removeprefix("just ").split()[0].lower()):

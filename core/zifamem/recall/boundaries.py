@@ -7,7 +7,7 @@ import numpy as np
 from zifamem.embedding.encoder import Floats
 from zifamem.embedding.space import Calibration
 from zifamem.recall.candidates import Mask
-from zifamem.records.kinds import KIND_CODES
+from zifamem.records.kinds import BOUNDARIES, KIND_CODES, Kind, Role, kinds_with
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.search_data import checksum
 from zifamem.storage.working_set import SPEAKERS, TURN, WorkingSet
@@ -15,9 +15,8 @@ from zifamem.text.terms import term_ids, term_set
 
 _ON_TOPIC, _RAISED = 0.36, 0.55
 _VAGUE = term_set("anything stuff things topic subject related whole situation talk happened")
-# A fact of these kinds is not muted merely for having been said in the same breath as the topic.
-_STANDS_ALONE = [KIND_CODES[kind] for kind in ("name", "age", "job", "city", "health", "diet", "like", "dislike")]
-_BOUNDARIES = [KIND_CODES["avoid"], KIND_CODES["rule"]]
+_STANDS_ALONE = [KIND_CODES[kind] for kind in kinds_with(Role.STANDS_ALONE)]
+_BOUNDARIES = [KIND_CODES[kind] for kind in BOUNDARIES]
 
 
 def topic_terms(topic: str) -> frozenset[str]:
@@ -43,7 +42,7 @@ def muted_rows(
     """The rows on any topic that is off limits, unless this message raises it."""
     table, memories = working_set.rows, working_set.memory_rows
     muted = np.zeros(len(table), bool)
-    topics = memories[table["kind"][memories] == KIND_CODES["avoid"]]
+    topics = memories[table["kind"][memories] == KIND_CODES[Kind.AVOID]]
     topics = topics[table["present"][topics] & ~table["past"][topics]]
     if not len(topics):
         return muted

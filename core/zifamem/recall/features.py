@@ -10,13 +10,13 @@ from zifamem.affect.strength import FADE_EXPONENT
 from zifamem.embedding.encoder import Floats
 from zifamem.recall.candidates import Dense, Keywords, Mask
 from zifamem.recall.query import Intent, Query
-from zifamem.records.kinds import KINDS
+from zifamem.records.kinds import KINDS, Role
 from zifamem.storage.working_set import NOWHERE, SPEAKERS, TURN, Rows, WorkingSet
 from zifamem.text.traits import Trait
 
 PER_DOUBLING = 0.018  # how much better the best chance match gets each time the rows double
 # Indexed by kind code. The last entry serves TURN, which is -1.
-_STANDING = np.array([*(kind in ("like", "dislike", "preference", "health", "diet") for kind in KINDS), False])
+_STANDING = np.array([*(Role.GUIDES_ADVICE in behaviour.roles for behaviour in KINDS.values()), False])
 
 
 @dataclass(frozen=True, slots=True)

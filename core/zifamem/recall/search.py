@@ -14,8 +14,8 @@ from zifamem.recall.features import Candidates, describe
 from zifamem.recall.links import SEEDS, linked_memories
 from zifamem.recall.query import Query
 from zifamem.recall.ranking import Ranking, rank
-from zifamem.records.kinds import DERIVED, KINDS
-from zifamem.records.memories import MemoryCategory, MemoryRecord, MemoryStatus, Recollection
+from zifamem.records.kinds import DERIVED, KINDS, MemoryCategory
+from zifamem.records.memories import MemoryRecord, MemoryStatus, Recollection
 from zifamem.records.turns import ConversationTurn
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.working_set import TURN, WorkingSet

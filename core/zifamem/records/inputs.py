@@ -10,7 +10,7 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from zifamem.records.errors import InvalidInputError
-from zifamem.records.memories import MemoryCategory
+from zifamem.records.kinds import MemoryCategory
 from zifamem.records.turns import Speaker
 
 Id = str | int | UUID

@@ -6,35 +6,8 @@ from enum import StrEnum
 from typing import Any
 
 from zifamem.records.emotion import NEUTRAL, EmotionSignal
+from zifamem.records.kinds import ClaimKind, Kind, MemoryCategory, MemoryType
 from zifamem.records.turns import ConversationTurn, Speaker, utc_now
-
-
-class MemoryCategory(StrEnum):
-    USER_IDENTITY = "user_identity"
-    PREFERENCE = "preference"
-    HEALTH = "health"
-    PEOPLE = "people"
-    GOAL = "goal"
-    HABIT = "habit"
-    FACT = "fact"
-    LIFE_EVENT = "life_event"
-    MILESTONE = "milestone"
-    PLAN = "plan"
-    VULNERABILITY = "vulnerability"
-    BOUNDARY = "boundary"
-    PROMISE = "promise"
-    CONFLICT = "conflict"
-    REPAIR = "repair"
-    SHARED_EXPERIENCE = "shared_experience"
-    EMOTIONAL_PATTERN = "emotional_pattern"
-    REFLECTION = "reflection"
-    PERSONA = "persona"
-
-
-class MemoryType(StrEnum):
-    EPISODIC = "episodic"
-    SEMANTIC = "semantic"
-    EMOTIONAL = "emotional"
 
 
 class MemoryStatus(StrEnum):
@@ -75,9 +48,9 @@ class Entity:
 
 @dataclass(frozen=True, slots=True)
 class Claim:
-    """One thing that an extractor found in a turn. `kind` is a key of `zifamem.records.kinds.KINDS`, or a request."""
+    """One thing that an extractor found in a turn. An app's extractor may give `kind` as its string value."""
 
-    kind: str
+    kind: ClaimKind
     text: str = field(repr=False)
     start: int
     end: int
@@ -107,7 +80,7 @@ class MemoryRecord:
     created_at: datetime = field(default_factory=utc_now)
     last_accessed: datetime | None = None
     metadata: dict[str, Any] = field(default_factory=dict, repr=False)
-    kind: str = "fact"
+    kind: Kind = Kind.FACT
     type: MemoryType = MemoryType.SEMANTIC
     status: MemoryStatus = MemoryStatus.CURRENT
     confidence: float = 1.0

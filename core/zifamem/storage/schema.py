@@ -5,7 +5,8 @@ from typing import Any
 from sqlalchemy import BigInteger, Boolean, Column, Date, Double, Index, Integer, LargeBinary, MetaData, Table, Text
 
 from zifamem.records.emotion import EmotionSignal
-from zifamem.records.memories import Entity, MemoryCategory, MemoryStatus, MemoryType, Origin
+from zifamem.records.kinds import Kind, MemoryCategory, MemoryType
+from zifamem.records.memories import Entity, MemoryStatus, Origin
 from zifamem.records.turns import Speaker
 from zifamem.storage.columns import Instant, Json, Named
 
@@ -107,7 +108,7 @@ memories = _table(
     _RECORD,
     {
         "memory_id": Text,
-        "kind": Text,
+        "kind": Named(Kind),
         "category": Named(MemoryCategory),
         "type": Named(MemoryType),
         "status": Named(MemoryStatus),

@@ -8,6 +8,7 @@ import numpy as np
 
 from zifamem.embedding.encoder import Floats
 from zifamem.records.emotion import EmotionSignal
+from zifamem.records.kinds import Kind
 from zifamem.records.memories import MemoryRecord
 from zifamem.records.turns import ConversationTurn
 from zifamem.text.secrets import mask
@@ -28,7 +29,7 @@ PASSAGE = np.dtype(
     ]
 )
 # "Moved to Porto" must answer "where do I live?" at least as well as the "lives in Oslo" that it replaced.
-_ASKED_AS = {"city": "lives in", "job": "works as"}
+_ASKED_AS = {Kind.CITY: "lives in", Kind.JOB: "works as"}
 TERM = np.dtype("<u4")
 
 
@@ -72,7 +73,7 @@ def searchable_turn(turn: ConversationTurn) -> SearchData:
 
 def searchable_memory(memory: MemoryRecord) -> SearchData:
     """One passage. A topic boundary is indexed by its topic alone, so that other rows can be compared with it."""
-    text = memory.value if memory.kind == "avoid" and memory.value else memory.text
+    text = memory.value if memory.kind == Kind.AVOID and memory.value else memory.text
     if memory.kind in _ASKED_AS and memory.value and _ASKED_AS[memory.kind].split()[0] not in text:
         text = f"User {_ASKED_AS[memory.kind]} {memory.value}. {text}"
     return SearchData(text, [(0, len(text))], None)

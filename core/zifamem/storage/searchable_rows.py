@@ -10,6 +10,7 @@ import numpy as np
 from sqlalchemy import bindparam, delete, func, select
 
 from zifamem.embedding.encoder import Floats
+from zifamem.records.kinds import Kind
 from zifamem.records.memories import Evidence, MemoryRecord, MemoryStatus, Origin
 from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.storage import schema
@@ -185,7 +186,7 @@ class MemoryRows(SearchableRows[MemoryRecord]):
         found = (memory for batch in batches(ids) for memory in self._fetch(self._by_ids(), ids=batch))
         return sorted(found, key=lambda memory: memory.number)
 
-    def of_kinds(self, kinds: Collection[str], **equal: Any) -> list[MemoryRecord]:
+    def of_kinds(self, kinds: Collection[Kind], **equal: Any) -> list[MemoryRecord]:
         columns = self.table.c
         return self.where(columns.kind.in_(kinds), *(columns[name] == value for name, value in equal.items()))
 
@@ -210,7 +211,7 @@ class MemoryRows(SearchableRows[MemoryRecord]):
         )
         return self._fetch(statement.limit(limit).offset(skip))[::-1]
 
-    def unresolved(self, kinds: Collection[str], *, since: date, always: Collection[str]) -> list[MemoryRecord]:
+    def unresolved(self, kinds: Collection[Kind], *, since: date, always: Collection[Kind]) -> list[MemoryRecord]:
         """The latest of those said or due since that day, and of the `always` kinds, any."""
         columns = self.table.c
         recent = (

@@ -65,12 +65,10 @@ _MEMORY_CHANGES = _changes(
     speaker=type_coerce(_memories.owner, Text),
     strengthened_at=type_coerce(_memories.strengthened_at, BigInteger),
     entities=type_coerce(_memories.entities, Text),
+    kind=type_coerce(_memories.kind, Text),
     past=_memories.valid_until.is_not(None),
     resolved=_memories.resolved_by.is_not(None),
-    **{
-        name: _memories[name]
-        for name in ("kind", "turn", "importance", "strength", "stability", "pinned", "event_date")
-    },
+    **{name: _memories[name] for name in ("turn", "importance", "strength", "stability", "pinned", "event_date")},
 )
 _REMOVALS = select(schema.removals.c.number).where(
     owned(schema.removals), schema.removals.c.changed > bindparam("since")

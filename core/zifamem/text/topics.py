@@ -2,6 +2,7 @@
 
 import re
 
+from zifamem.records.kinds import Kind
 from zifamem.text.dates import TIME_WORD
 from zifamem.text.grammar import is_past
 from zifamem.text.terms import STOP_WORDS, term_set
@@ -21,13 +22,19 @@ MANY = term_set("friend mate buddy colleague coworker cousin neighbour classmate
 
 # Ways to name a part of the profile without saying what is in it, and the kinds of memory that each covers.
 FIELDS = {
-    r"\b(?:where (?:i|we) (?:live|stay)|(?:my|our) (?:city|town|location|address|home ?town))": ("city", "excity"),
-    r"\bmy (?:real |full |first |last )?name\b|^name$": ("name",),
-    r"\bmy age\b|\bhow old i|^age$": ("age",),
-    r"\bwhere i work|\bwhat i do\b|(?:\bmy |^)(?:job|work|occupation|employer|career|profession)\b": ("job", "exjob"),
-    r"\bmy (?:health|medical)\b|^(?:health|medical)": ("health",),
-    r"\bmy diet\b": ("diet",),
-    r"\bmy pets?\b": ("pet",),
+    r"\b(?:where (?:i|we) (?:live|stay)|(?:my|our) (?:city|town|location|address|home ?town))": (
+        Kind.CITY,
+        Kind.EXCITY,
+    ),
+    r"\bmy (?:real |full |first |last )?name\b|^name$": (Kind.NAME,),
+    r"\bmy age\b|\bhow old i|^age$": (Kind.AGE,),
+    r"\bwhere i work|\bwhat i do\b|(?:\bmy |^)(?:job|work|occupation|employer|career|profession)\b": (
+        Kind.JOB,
+        Kind.EXJOB,
+    ),
+    r"\bmy (?:health|medical)\b|^(?:health|medical)": (Kind.HEALTH,),
+    r"\bmy diet\b": (Kind.DIET,),
+    r"\bmy pets?\b": (Kind.PET,),
 }
 EVERYTHING = r"\b(?:everything|all)(?: [\w']+){0,4} (?:about|abt|on) me\b|^everything$"
 FIELD_NAME = re.compile("|".join([EVERYTHING, *FIELDS]), re.IGNORECASE)

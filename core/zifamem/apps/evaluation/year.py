@@ -11,6 +11,7 @@ from typing import Any
 from zifamem.apps.evaluation.harness import Harness, Score
 from zifamem.apps.simulated_life import CHANGES_JOB_ON, MOVES_ON, PERSONAS, Persona, day_of_chat
 from zifamem.engine.memory import ZifaMemory
+from zifamem.records.kinds import Kind
 from zifamem.text.prompt_safety import estimate_tokens
 from zifamem.text.terms import term_set
 
@@ -56,9 +57,9 @@ def _live(memory: ZifaMemory, persona: Persona) -> dict[str, float]:
     facts = Counter(
         next((like for like in persona.likes if like in item.text), (term_set(item.text), item.event_date))
         for item in memories
-        if item.kind != "theme"
+        if item.kind != Kind.THEME
     )
-    patterns = [item.text for item in memories if item.kind == "pattern"]
+    patterns = [item.text for item in memories if item.kind == Kind.PATTERN]
     planted = [
         text
         for text in patterns

@@ -9,7 +9,7 @@ from fastapi.responses import Response
 from zifamem.apps.ui.chart import chart_of
 from zifamem.apps.ui.visit import CurrentVisit
 from zifamem.records.errors import InvalidInputError
-from zifamem.records.memories import MemoryCategory
+from zifamem.records.kinds import MemoryCategory
 
 router = APIRouter()
 _PAGE = 30

@@ -3,7 +3,7 @@
 import re
 from datetime import date
 
-from zifamem.records.memories import MemoryCategory as Category
+from zifamem.records.kinds import MemoryCategory as Category
 from zifamem.text.grammar import capitalised, plain_verb
 
 CATEGORIES = {

@@ -31,6 +31,7 @@ from zifamem.records.inputs import (
     check_strings,
     check_text,
 )
+from zifamem.records.kinds import Kind
 from zifamem.records.memories import Claim, MemoryStatus, Origin
 from zifamem.records.turns import ConversationTurn, SessionSummary, Speaker
 from zifamem.storage.ledger import list_pairs, unconsolidated_pairs
@@ -111,7 +112,7 @@ class LifecycleCalls(MemoryCalls):
                 raise InvalidInputError("A correction needs exactly one memory. Name it in memory_ids.")
             self.correct(found[0], text=correction)
         if support:
-            claim = Claim("support", SUPPORT_STYLES[support], 0, 0, support)
+            claim = Claim(Kind.SUPPORT, SUPPORT_STYLES[support], 0, 0, support)
             style = draft_memory(claim, ConversationTurn(*ids, "", Speaker.USER, "", runtime.now()), Origin.APP)
             search = runtime.vectors.try_embed([searchable_memory(style)])[0]
         with runtime.write(ids, create=bool(support)) as ledger:
@@ -146,16 +147,16 @@ class LifecycleCalls(MemoryCalls):
     def timeline(self, *, user_id: Id = MISSING, agent_id: Id = "default") -> Timeline:
         """Mood, trust, comfort and attachment after each conversation, with milestones, conflicts and repairs."""
         with self._runtime.read(check_pair(user_id, agent_id)) as ledger:
-            kinds = ("milestone", "conflict", "repair")
+            kinds = (Kind.MILESTONE, Kind.CONFLICT, Kind.REPAIR)
             memories = ledger.memories.with_evidence(
                 ledger.memories.of_kinds(kinds, status=MemoryStatus.CURRENT, story=False)
             )
-            repairs = [memory for memory in memories if memory.kind == "repair"]
+            repairs = [memory for memory in memories if memory.kind == Kind.REPAIR]
             mended = ledger.turns.get([repair.turn for repair in repairs if repair.turn])
             # A repair in a conversation that is still open has not been written to its conflict yet.
             memories = [
                 replace(memory, resolved_by=outcome.turn_id)
-                if memory.kind == "conflict" and (outcome := outcome_of(memory, mended, repairs))
+                if memory.kind == Kind.CONFLICT and (outcome := outcome_of(memory, mended, repairs))
                 else memory
                 for memory in memories
             ]

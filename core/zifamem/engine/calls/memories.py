@@ -26,7 +26,8 @@ from zifamem.records.inputs import (
     check_share,
     check_text,
 )
-from zifamem.records.memories import MemoryCategory, MemoryRecord, MemoryStatus, Origin
+from zifamem.records.kinds import MemoryCategory
+from zifamem.records.memories import MemoryRecord, MemoryStatus, Origin
 from zifamem.records.turns import Speaker
 from zifamem.storage.ledger import Ledger, pair_of_memory
 from zifamem.text.secrets import mask

@@ -8,7 +8,8 @@ from zifamem.engine.calls.base import in_thread
 from zifamem.engine.calls.memories import MemoryCalls
 from zifamem.engine.forgetting import erase_pair, erase_records, erase_session, erase_withdrawal, erasing
 from zifamem.records.inputs import MISSING, Id, check_categories, check_id, check_pair
-from zifamem.records.memories import Consent, MemoryCategory, Withdrawal
+from zifamem.records.kinds import MemoryCategory
+from zifamem.records.memories import Consent, Withdrawal
 from zifamem.storage.ledger import delete_user, list_pairs, read_user, update_user
 
 

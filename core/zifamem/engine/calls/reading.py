@@ -24,7 +24,8 @@ from zifamem.records.inputs import (
     check_text,
     check_time,
 )
-from zifamem.records.memories import MemoryCategory, MemoryRecord, MemoryStatus, Recollection, UserProfile
+from zifamem.records.kinds import MemoryCategory
+from zifamem.records.memories import MemoryRecord, MemoryStatus, Recollection, UserProfile
 from zifamem.records.turns import Speaker
 
 Categories = MemoryCategory | str | Iterable[MemoryCategory | str]

@@ -19,8 +19,8 @@ from zifamem.engine.transfer.export import VERSION
 from zifamem.engine.transfer.places import at_place
 from zifamem.records.errors import InvalidInputError
 from zifamem.records.inputs import MAX_MESSAGE_CHARS, check_id, check_json, check_text, check_time, check_zone
-from zifamem.records.kinds import KINDS
-from zifamem.records.memories import MemoryCategory, MemoryRecord, MemoryStatus, Origin
+from zifamem.records.kinds import MemoryCategory
+from zifamem.records.memories import MemoryRecord, MemoryStatus, Origin
 from zifamem.records.turns import Conversation, ConversationTurn, Message
 from zifamem.storage.ledger import Ledger, erased_marks, list_pairs, pair_of_memory, update_user
 from zifamem.storage.search_data import UNSEARCHABLE, SearchData, searchable_memory, searchable_turn
@@ -234,11 +234,10 @@ def _check(agent: _Agent, place: str) -> None:
                     record.conversation not in conversations or abs(record.utc_offset) >= 86_400
                 ):
                     raise InvalidInputError("Its conversation is not in the file, or its utc_offset is impossible.")
-                if isinstance(record, MemoryRecord) and (
-                    record.kind not in KINDS
-                    or not all(0 <= item.start < item.end <= lengths.get(item.turn, 0) for item in record.evidence)
+                if isinstance(record, MemoryRecord) and not all(
+                    0 <= item.start < item.end <= lengths.get(item.turn, 0) for item in record.evidence
                 ):
-                    raise InvalidInputError("Its kind is unknown, or its evidence is not in the file.")
+                    raise InvalidInputError("Its evidence is not in the file.")
 
 
 def _check_fields(record: Any) -> None:

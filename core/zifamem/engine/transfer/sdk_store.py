@@ -18,7 +18,8 @@ from zifamem.engine.runtime import Ids, Runtime
 from zifamem.engine.transfer.places import at_place
 from zifamem.records.emotion import EmotionSignal
 from zifamem.records.inputs import MAX_MEMORY_CHARS, check_json, check_pair, check_text, check_time
-from zifamem.records.memories import MemoryCategory, MemoryRecord, Origin
+from zifamem.records.kinds import MemoryCategory
+from zifamem.records.memories import MemoryRecord, Origin
 from zifamem.records.turns import Speaker
 from zifamem.storage.ledger import Ledger, erased_marks, pair_of_memory
 from zifamem.storage.search_data import SearchData
