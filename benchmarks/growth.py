@@ -22,7 +22,7 @@ def measure(store: str, corpus: Path) -> list[float]:
             memory.recall(user_id="u", query=next(fresh))
 
         def first_recall() -> float:
-            memory._runtime._sets.drop(("u", "default"))
+            memory._runtime.ledgers.working_sets.drop(("u", "default"))
             return milliseconds(recall)
 
         recall()

@@ -44,7 +44,7 @@ def serve(store: str, users: int, corpus: Path) -> list[float]:
     with ZifaMemory(store=store, background=False) as memory:
 
         def uncached() -> None:
-            memory._runtime._sets.drop((user := str(rng.randrange(users)), "default"))
+            memory._runtime.ledgers.working_sets.drop((user := str(rng.randrange(users)), "default"))
             memory.recall(user_id=user, query=next(fresh))
 
         cold = median(uncached, 3000)

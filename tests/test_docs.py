@@ -8,7 +8,7 @@ from helpers import ROOT
 from scripted_langchain import ScriptedChatModel
 from scripted_llamaindex import ScriptedLLM
 from zifamem import ZifaMemory
-from zifamem.engine.config import Settings
+from zifamem.config import Settings
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("skills/*/SKILL.md"))]
 

@@ -308,7 +308,7 @@ def test_the_kind_of_support_that_the_user_wants_shows_in_the_context(memory, cl
 
 
 def test_mood_survives_a_restart_when_memories_outnumber_the_turns_that_it_reads(open_memory, monkeypatch):
-    monkeypatch.setattr("zifamem.engine.feelings._MOOD_ROWS", 3)
+    monkeypatch.setattr("zifamem.affect.current._MOOD_ROWS", 3)
     memory = open_memory()
     say(memory, "I love jazz.", "I live in Leeds.", "I'm allergic to shellfish.", *["I feel awful and hopeless."] * 3)
     assert open_memory().get_affect(user_id="u").mood < -0.1

@@ -6,8 +6,8 @@ from langchain_classic.base_memory import BaseMemory
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, get_buffer_string
 from pydantic import Field, PrivateAttr, model_validator
 
-from zifamem.engine.memory import ZifaMemory
 from zifamem.integration.chat import Chat, OnError
+from zifamem.memory import ZifaMemory
 from zifamem.records.errors import InvalidInputError
 from zifamem.text.content import whole_exchanges
 from zifamem_langchain.messages import from_langchain, to_langchain

@@ -8,8 +8,8 @@ from langchain_core.chat_history import BaseChatMessageHistory
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import ConfigurableFieldSpec
 
-from zifamem.engine.memory import ZifaMemory
 from zifamem.integration.chat import Chat, OnError
+from zifamem.memory import ZifaMemory
 from zifamem.records.inputs import Id, check_count
 from zifamem.text.content import whole_exchanges
 from zifamem_langchain.messages import from_langchain, to_langchain

@@ -9,8 +9,8 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 
-from zifamem.engine.memory import ZifaMemory
 from zifamem.integration.chat import Chat
+from zifamem.memory import ZifaMemory
 from zifamem.records.errors import InvalidInputError
 
 

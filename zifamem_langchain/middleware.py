@@ -15,8 +15,8 @@ from langchain_core.messages import SystemMessage
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.runtime import Runtime
 
-from zifamem.engine.memory import ZifaMemory
 from zifamem.integration.chat import Chat, OnError
+from zifamem.memory import ZifaMemory
 from zifamem.records.inputs import Id
 from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.text.content import flatten

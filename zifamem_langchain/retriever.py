@@ -9,8 +9,8 @@ from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables.config import run_in_executor
 from pydantic import Field, model_validator
 
-from zifamem.engine.memory import ZifaMemory
-from zifamem.integration.chat import Chat, OnError, describe
+from zifamem.integration.chat import Chat, OnError, describe_result
+from zifamem.memory import ZifaMemory
 
 
 class ZifaRetriever(BaseRetriever):
@@ -39,7 +39,9 @@ class ZifaRetriever(BaseRetriever):
     ) -> list[Document]:
         filters = {name: options.get(name, getattr(self, name)) for name in ("category", "since", "until")}
         results = self._chat().recall(query, options.get("k", self.k), **filters)
-        return [Document(found.text, id=(details := describe(found))["id"], metadata=details) for found in results]
+        return [
+            Document(found.text, id=(details := describe_result(found))["id"], metadata=details) for found in results
+        ]
 
     async def _aget_relevant_documents(
         self, query: str, *, run_manager: AsyncCallbackManagerForRetrieverRun, **options: Any

@@ -6,8 +6,8 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 
-from zifamem.engine.memory import ZifaMemory
 from zifamem.integration.chat import Chat, OnError
+from zifamem.memory import ZifaMemory
 from zifamem.records.errors import InvalidInputError
 from zifamem.records.inputs import Id
 from zifamem.records.turns import Message, Speaker

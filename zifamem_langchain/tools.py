@@ -2,8 +2,8 @@
 
 from langchain_core.tools import BaseTool, StructuredTool
 
-from zifamem.engine.memory import ZifaMemory
 from zifamem.integration.tools import TOOLS, bind
+from zifamem.memory import ZifaMemory
 from zifamem.records.inputs import Id
 from zifamem_langchain.identity import chat_of_run
 

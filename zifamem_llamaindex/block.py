@@ -9,8 +9,8 @@ from llama_index.core.utils import get_tokenizer
 from pydantic import Field, model_validator
 
 from zifamem.context.prompt import MemoryContext
-from zifamem.engine.memory import ZifaMemory
 from zifamem.integration.chat import Chat, OnError
+from zifamem.memory import ZifaMemory
 from zifamem.records.turns import Speaker
 from zifamem_llamaindex.messages import from_llamaindex
 

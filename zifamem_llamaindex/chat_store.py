@@ -8,7 +8,7 @@ from llama_index.core.base.llms.types import ChatMessage
 from llama_index.core.storage.chat_store.base_db import AsyncDBChatStore, MessageStatus
 from pydantic import Field
 
-from zifamem.engine.transcript import Transcript
+from zifamem.ingest.transcript import Transcript
 from zifamem.records.turns import Message
 from zifamem.text.content import is_replayable
 from zifamem_llamaindex.block import ZifaMemoryBlock

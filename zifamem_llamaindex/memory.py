@@ -10,8 +10,8 @@ from llama_index.core.storage.chat_store.base_db import MessageStatus
 from llama_index.core.utils import get_tokenizer
 from pydantic import PrivateAttr
 
-from zifamem.engine.memory import ZifaMemory
 from zifamem.integration.chat import OnError
+from zifamem.memory import ZifaMemory
 from zifamem.records.inputs import Id
 from zifamem_llamaindex.block import ZifaMemoryBlock
 from zifamem_llamaindex.chat_store import TranscriptStore

@@ -7,8 +7,8 @@ from typing import Any
 from llama_index.core.retrievers import BaseRetriever
 from llama_index.core.schema import NodeWithScore, QueryBundle, TextNode
 
-from zifamem.engine.memory import ZifaMemory
-from zifamem.integration.chat import Chat, OnError, describe
+from zifamem.integration.chat import Chat, OnError, describe_result
+from zifamem.memory import ZifaMemory
 from zifamem.records.inputs import Id
 
 _SHOWN_TO_THE_MODEL = ("said_at", "speaker")
@@ -35,7 +35,7 @@ class ZifaRetriever(BaseRetriever):
     def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
         nodes = []
         for found in self._chat.recall(query_bundle.query_str, self._top_k, **self._filters):
-            details = describe(found)
+            details = describe_result(found)
             hidden = [key for key in details if key not in _SHOWN_TO_THE_MODEL]
             node = TextNode(
                 id_=details["id"],

@@ -2,9 +2,9 @@
 
 from llama_index.core.tools import FunctionTool
 
-from zifamem.engine.memory import ZifaMemory
 from zifamem.integration.chat import Chat
 from zifamem.integration.tools import TOOLS, bind
+from zifamem.memory import ZifaMemory
 from zifamem.records.inputs import Id
 
 

@@ -31,14 +31,14 @@ from zifamem.records.turns import ConversationTurn, SessionSummary, Speaker
 if TYPE_CHECKING:
     from zifamem.affect.field import AffectState
     from zifamem.affect.relationship import Timeline
+    from zifamem.background.vector_index import VectorIndex
     from zifamem.context.prompt import MemoryContext
     from zifamem.embedding.embedders import Embedder, OpenAIEmbedder
-    from zifamem.engine.memory import ZifaMemory
     from zifamem.extraction.heuristic import HeuristicMemoryExtractor
     from zifamem.extraction.llm import LLMMemoryExtractor
     from zifamem.extraction.protocol import MemoryExtractor, Utterance
     from zifamem.extraction.providers import LLMProvider, OpenAICompatibleProvider
-    from zifamem.storage.index import VectorIndex
+    from zifamem.memory import ZifaMemory
     from zifamem.storage.stores import InMemoryStore, JsonMemoryStore
 
 # Imported on first use, so that `import zifamem` and `zifamem --help` stay quick.
@@ -56,8 +56,8 @@ _LAZY = {
     "OpenAICompatibleProvider": "extraction.providers",
     "OpenAIEmbedder": "embedding.embedders",
     "Utterance": "extraction.protocol",
-    "VectorIndex": "storage.index",
-    "ZifaMemory": "engine.memory",
+    "VectorIndex": "background.vector_index",
+    "ZifaMemory": "memory",
 }
 
 __all__ = [

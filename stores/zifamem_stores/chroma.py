@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any, Self
 
+from zifamem.background.vector_index import KEYS_PER_RECORD, IndexAddress
 from zifamem.embedding.encoder import Floats
 from zifamem.records.errors import needs_extra
-from zifamem.storage.index import KEYS_PER_RECORD, IndexAddress
 from zifamem_stores.folders import claim
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # chromadb can import onnxruntime

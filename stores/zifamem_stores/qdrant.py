@@ -8,9 +8,9 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any, Self
 from uuid import UUID
 
+from zifamem.background.vector_index import KEYS_PER_RECORD, IndexAddress
 from zifamem.embedding.encoder import Floats
 from zifamem.records.errors import needs_extra
-from zifamem.storage.index import KEYS_PER_RECORD, IndexAddress
 from zifamem_stores.folders import claim
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # qdrant_client imports onnxruntime if fastembed is installed

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from zifamem.apps.cli.output import print_table, with_progress
 from zifamem.apps.simulated_life import PERSONAS, day_of_chat
-from zifamem.engine.memory import ZifaMemory
+from zifamem.memory import ZifaMemory
 from zifamem.storage.stores import InMemoryStore
 
 _USER = "mira"

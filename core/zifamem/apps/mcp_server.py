@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Literal
 from uuid import uuid4
 
-from zifamem.engine.memory import ZifaMemory
 from zifamem.integration import tools
 from zifamem.integration.chat import Chat
+from zifamem.memory import ZifaMemory
 from zifamem.records.errors import needs_extra
 
 with needs_extra("mcp"):

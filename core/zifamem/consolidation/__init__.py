@@ -1,1 +1,1 @@
-"""How memories relate to each other, and what is built from several of them."""
+"""What is built from many records over time: merges, roll-ups, patterns, summaries and threads."""

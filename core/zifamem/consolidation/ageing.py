@@ -1,18 +1,14 @@
-"""What happens to old memories: minor episodes roll up into summaries, and a retention policy may remove some."""
+"""Roll old, minor episodes up into a summary of their month."""
 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from datetime import datetime, timedelta
 
 import numpy as np
 
-from zifamem.affect.strength import strength_at
-from zifamem.consolidation.reconcile import delete_derived, delete_with_derived
-from zifamem.consolidation.summary import refresh_summaries
 from zifamem.embedding.encoder import Floats
-from zifamem.records.kinds import DERIVED, Kind
+from zifamem.records.kinds import Kind
 from zifamem.records.memories import MemoryRecord, MemoryStatus, Origin
 from zifamem.storage.ledger import Ledger
 
@@ -66,34 +62,3 @@ def period_text(episodes: Sequence[MemoryRecord]) -> str:
     month = max(first.said_at.date(), first.event_date or first.said_at.date())
     told = dict.fromkeys(_WHEN.sub("", memory.text) for memory in episodes)
     return f"In {month:%B %Y}: " + "; ".join(told)
-
-
-def apply_retention(ledger: Ledger, at: datetime, *, keep_turns_days: float | None, max_memories: int | None) -> int:
-    """Returns how many turns and memories were removed. A memory outlives the turns that it came from."""
-    removed = 0
-    if keep_turns_days is not None and (old := ledger.turns.said_before(at - timedelta(keep_turns_days))):
-        numbers = {turn.number for turn in old}
-        delete_derived(ledger, numbers)
-        for memory in ledger.memories.with_evidence(ledger.memories.citing(numbers)):
-            for source in numbers & {item.turn for item in memory.evidence}:
-                ledger.memories.uncite(memory.number, source)
-            ledger.memories.save(replace(memory, turn=None if memory.turn in numbers else memory.turn))
-        for session_id in {turn.session_id for turn in old}:
-            messages = ledger.messages.find(session_id=session_id)
-            last = max((message.number for message in messages if message.turn in numbers), default=0)
-            ledger.messages.delete([message.number for message in messages if message.number <= last])
-        ledger.turns.delete(numbers)
-        refresh_summaries(ledger, {turn.conversation for turn in old})
-        removed += len(old)
-    if max_memories is not None:
-        held = [memory for memory in ledger.memories.find(valid_until=None) if memory.kind not in DERIVED]
-        fading = sorted(
-            (memory for memory in held if memory.stability and not memory.pinned),
-            key=lambda memory: strength_at(memory, at),
-        )
-        weakest = fading[: max(0, len(held) - max_memories)]
-        delete_with_derived(ledger, [memory.number for memory in weakest])
-        removed += len(weakest)
-    if removed:
-        ledger.mark_erasure()
-    return removed

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, timedelta
 
-from zifamem.consolidation.comparison import key_terms
+from zifamem.affect.relationship import Timeline, build_timeline
+from zifamem.facts.comparison import key_terms
 from zifamem.records.kinds import THREAD_KINDS, Kind
-from zifamem.records.memories import MemoryRecord
+from zifamem.records.memories import MemoryRecord, MemoryStatus
 from zifamem.records.turns import Conversation, ConversationTurn, Speaker
 from zifamem.storage.ledger import Ledger
 from zifamem.text.dates import TIME_WORD
@@ -82,3 +83,19 @@ def _reports(text: str, thread: MemoryRecord, *, asked: bool) -> bool:
     return (asked and bool(thread.event_date)) or any(
         (is_past(word) and word not in feelings) or word in ("done", "over") for word in words
     )
+
+
+def read_timeline(ledger: Ledger) -> Timeline:
+    """The relationship so far, with each conflict marked if it has been repaired."""
+    kinds = (Kind.MILESTONE, Kind.CONFLICT, Kind.REPAIR)
+    memories = ledger.memories.with_evidence(ledger.memories.of_kinds(kinds, status=MemoryStatus.CURRENT, story=False))
+    repairs = [memory for memory in memories if memory.kind == Kind.REPAIR]
+    mended = ledger.turns.get([repair.turn for repair in repairs if repair.turn])
+    # A repair in a conversation that is still open has not been written to its conflict yet.
+    memories = [
+        replace(memory, resolved_by=outcome.turn_id)
+        if memory.kind == Kind.CONFLICT and (outcome := outcome_of(memory, mended, repairs))
+        else memory
+        for memory in memories
+    ]
+    return build_timeline(ledger.turns.feelings(), memories)

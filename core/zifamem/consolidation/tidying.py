@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from zifamem.affect.reading import mood_word
-from zifamem.consolidation.comparison import contradicts, denies, paraphrases
-from zifamem.consolidation.reconcile import delete_with_derived, supersede
+from zifamem.affect.emotion_head import mood_word
 from zifamem.embedding.space import Calibration
+from zifamem.facts.comparison import contradicts, denies, paraphrases
+from zifamem.facts.reconcile import delete_with_derived, supersede
 from zifamem.records.kinds import DERIVED, KINDS, MemoryType
 from zifamem.records.memories import MemoryRecord, MemoryStatus, Origin
 from zifamem.records.turns import ConversationTurn

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from zifamem.records.kinds import Kind
-from zifamem.records.memories import MemoryRecord, UserProfile
+from zifamem.records.memories import MemoryRecord, MemoryStatus, UserProfile
+from zifamem.records.turns import Speaker
+from zifamem.storage.ledger import Ledger
 
 IDENTITY_FIELDS = {
     Kind.NAME: "name",
@@ -23,6 +25,11 @@ PROFILE_KINDS = (
     *(Kind.IDENTITY, Kind.LIKE, Kind.DISLIKE, Kind.PREFERENCE, Kind.HEALTH, Kind.DIET, Kind.PERSON, Kind.PET),
     *(kind for kinds in _RELATIONSHIP.values() for kind in kinds),
 )
+
+
+def read_profile(ledger: Ledger) -> UserProfile:
+    current = ledger.memories.of_kinds(PROFILE_KINDS, status=MemoryStatus.CURRENT, owner=Speaker.USER, story=False)
+    return build_profile(*ledger.pair.ids, current)
 
 
 def build_profile(user_id: str, agent_id: str, memories: Sequence[MemoryRecord]) -> UserProfile:

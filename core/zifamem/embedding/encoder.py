@@ -1,6 +1,7 @@
 """The fixed MiniLM encoder. One pass gives a text's vector and the token states that the heads read."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import Path
@@ -15,6 +16,7 @@ from zifamem.text.segments import Span, word_spans
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
+IsCommon = Callable[[str], bool]  # `Encoder.is_common`, for code that needs no more of the encoder
 
 # Each head continues from the output of one of the encoder's six layers, counted from zero.
 CLAIM_LAYER = 1

@@ -54,13 +54,13 @@ class VectorSpace:
     def documents(self, texts: list[str]) -> Floats:
         # Servers refuse empty inputs and very large batches.
         batches = [[text.strip() or "." for text in texts[at : at + _BATCH]] for at in range(0, len(texts), _BATCH)]
-        return np.concatenate([_checked(self._embedder.embed_documents, batch, len(batch)) for batch in batches])
+        return np.concatenate([_unit_vectors(self._embedder.embed_documents, batch, len(batch)) for batch in batches])
 
     def query(self, text: str) -> Floats:
         if self.local:
             vector: Floats = self._embedder.embed_query(text)
         else:
-            vector = _checked(lambda query: [self._embedder.embed_query(query)], text, 1)[0]
+            vector = _unit_vectors(lambda query: [self._embedder.embed_query(query)], text, 1)[0]
         return vector
 
     def identify(self) -> Calibration:
@@ -78,7 +78,7 @@ class VectorSpace:
         return Calibration(self.name, identity.fingerprint, float(scale), float(_UNRELATED - scale * unrelated))
 
 
-def _checked(embed: Any, request: object, count: int) -> Floats:
+def _unit_vectors(embed: Any, request: object, count: int) -> Floats:
     try:
         vectors = np.asarray(embed(request), dtype=np.float32)
     except Exception as error:  # the app's embedder can raise anything

@@ -59,6 +59,16 @@ class HeuristicMemoryExtractor:
         return claims
 
 
+def names_to_look_up(text: str) -> list[str]:
+    """The names in a user's turn whose relation to them, if it is known, belongs in `Utterance.relations`."""
+    return [match[1]] if (match := _named_subject(text)) else []
+
+
+def _named_subject(text: str) -> re.Match[str] | None:
+    match = _NAME_THEN_VERB.search(text) if len(text) < 400 else None
+    return match if match and terms(match[1]) else None
+
+
 def _tagged(utterance: Utterance) -> list[Tagged]:
     question = utterance.question
     # Reading the agent's words too doubles the cost, and only a question or a terse reply calls for it.
@@ -85,8 +95,8 @@ def _tagged(utterance: Utterance) -> list[Tagged]:
 def _about_someone_known(utterance: Utterance) -> list[Tagged]:
     """A bare "Ana moved" could be about anyone. If she is the user's sister, read it as "my sister Ana moved"."""
     text = utterance.text
-    match = _NAME_THEN_VERB.search(text) if utterance.speaker is Speaker.USER and len(text) < 400 else None
-    if not (match and terms(match[1]) and (relation := utterance.relation_of(match[1]))):
+    match = _named_subject(text) if utterance.speaker is Speaker.USER else None
+    if not (match and (relation := utterance.relations.get(match[1]))):
         return []
     at, added = match.start(), f"my {relation} "
 

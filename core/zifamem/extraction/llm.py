@@ -9,10 +9,10 @@ from datetime import date
 from typing import Any
 
 from zifamem.embedding.encoder import Encoder
+from zifamem.extraction.grounding import find_quote, is_faithful, is_supported
 from zifamem.extraction.heuristic import HeuristicMemoryExtractor
 from zifamem.extraction.protocol import Utterance
 from zifamem.extraction.providers import OpenAICompatibleProvider, as_provider
-from zifamem.extraction.support import find_quote, is_faithful, is_supported
 from zifamem.extraction.values import clean_value
 from zifamem.records.errors import LLMProviderError
 from zifamem.records.inputs import storable
@@ -133,12 +133,12 @@ class LLMMemoryExtractor(HeuristicMemoryExtractor):
         proposals = []
         for item in answer["claims"]:
             with suppress(TypeError, KeyError, AttributeError):  # one malformed claim spoils only itself
-                proposals += self._checked(item, turns, texts, known, encoder)
+                proposals += self._proposals(item, turns, texts, known, encoder)
         summary = answer.get("summary")
         faithful = isinstance(summary, str) and len(summary) <= 700 and is_faithful(summary, " ".join([so_far, *texts]))
         return Refinement(storable(str(summary)).strip() if faithful else "", proposals)
 
-    def _checked(
+    def _proposals(
         self,
         item: dict[str, Any],
         turns: Sequence[ConversationTurn],

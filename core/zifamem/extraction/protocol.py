@@ -1,6 +1,6 @@
 """What an extractor is given, and what it returns."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Protocol, runtime_checkable
@@ -19,7 +19,7 @@ class Utterance:
     said_at: datetime
     encoder: Encoder = field(repr=False)
     question: str = field(default="", repr=False)  # what the agent said just before
-    relation_of: Callable[[str], str | None] = field(default=lambda name: None, repr=False)  # "Ana" to "sister"
+    relations: Mapping[str, str] = field(default_factory=dict, repr=False)  # of `names_to_look_up`: "Ana" to "sister"
 
 
 @runtime_checkable

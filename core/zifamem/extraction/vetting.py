@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from zifamem.affect.reading import read_emotion
+from zifamem.affect.emotion_head import read_emotion
 from zifamem.extraction.protocol import Utterance
 from zifamem.extraction.tagger import Tagged
 from zifamem.extraction.values import DANGLING

@@ -7,8 +7,8 @@ from typing import Any
 from uuid import uuid4
 
 from zifamem.context.prompt import MemoryContext
-from zifamem.engine.memory import ZifaMemory
-from zifamem.engine.transcript import Transcript, turn_id_of
+from zifamem.ingest.transcript import Transcript, turn_id_of
+from zifamem.memory import ZifaMemory
 from zifamem.records.inputs import Id, check_categories, check_id, check_pair, check_zone
 from zifamem.records.memories import Recollection, UserProfile
 from zifamem.records.turns import ConversationTurn, Message, Speaker
@@ -126,7 +126,7 @@ class Chat:
         )
 
 
-def describe(found: Recollection) -> dict[str, Any]:
+def describe_result(found: Recollection) -> dict[str, Any]:
     """A result's details as plain data, for a retriever's metadata."""
     memory = found.memory
     return {

@@ -1,1 +1,1 @@
-"""From a query to ranked memories and turns."""
+"""From a query, or a filter, to memories and turns."""

@@ -31,7 +31,7 @@ class Candidates:
     features: dict[str, Any]  # named "signal.detail"
 
 
-def describe(
+def describe_candidates(
     working_set: WorkingSet, query: Query, keywords: Keywords, dense: Dense, rows: Rows, allowed: Mask, today: float
 ) -> Candidates:
     table = working_set.rows

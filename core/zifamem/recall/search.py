@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, tzinfo
 from itertools import islice
 from typing import Any
 
@@ -10,15 +10,15 @@ import numpy as np
 
 from zifamem.affect.strength import faded
 from zifamem.recall.candidates import Dense, Keywords, Mask, Nearest, gather, match_keywords
-from zifamem.recall.features import Candidates, describe
+from zifamem.recall.features import Candidates, describe_candidates
 from zifamem.recall.links import SEEDS, linked_memories
-from zifamem.recall.query import Query
+from zifamem.recall.query import Query, is_greeting
 from zifamem.recall.ranking import Ranking, rank
 from zifamem.records.kinds import DERIVED, KINDS, MemoryCategory
 from zifamem.records.memories import MemoryRecord, MemoryStatus, Recollection
 from zifamem.records.turns import ConversationTurn
 from zifamem.storage.ledger import Ledger
-from zifamem.storage.working_set import TURN, WorkingSet
+from zifamem.storage.working_set import TURN, WorkingSet, days
 from zifamem.text.secrets import conceal, mask
 
 PAST_MARK = "(no longer true) "
@@ -31,75 +31,84 @@ _MEMORY_HANDICAP = 0.1  # how much worse than its turn a memory may match, and s
 
 
 @dataclass(frozen=True, slots=True)
-class Scope:
-    """What may be recalled."""
+class Search:
+    """One query against one snapshot of a pair, and what it may find there."""
 
-    top_k: int
+    ledger: Ledger
+    working_set: WorkingSet
+    query: Query
+    dense: Dense
+    nearest: Nearest | None
     at: datetime
+    zone: tzinfo
+    top_k: int
     muted: Mask
+    disabled: Collection[str] = ()  # ranking signals
     categories: Collection[MemoryCategory] | None = None
     since: datetime | None = None
     until: datetime | None = None
     in_story: bool = False
     seen: Collection[int] = ()  # checksums of turns that the model can already see
     echo: Sequence[int] = ()  # the rows of the query itself, if it has just been recorded
-    disabled: Collection[str] = ()
 
     @property
     def is_filtered(self) -> bool:
         return self.categories is not None or self.since is not None or self.until is not None
 
 
-def search(
-    ledger: Ledger, working_set: WorkingSet, query: Query, dense: Dense, nearest: Nearest | None, scope: Scope
-) -> list[Recollection]:
+def run_search(search: Search) -> list[Recollection]:
+    """At most `top_k` results, best first."""
+    ledger, working_set, query = search.ledger, search.working_set, search.query
+    if ledger.pair.paused or not search.top_k or len(working_set.rows) == 1:
+        return []
+    if not query.text.strip() or is_greeting(query.text):
+        return []
     keywords = match_keywords(working_set, query)
-    candidates = find_candidates(working_set, query, keywords, dense, nearest, scope)
+    candidates = find_candidates(search, keywords)
     if candidates is None:
         return []
-    ranking = rank(candidates, len(working_set.rows), scope.disabled)
-    picks = _varied(working_set, _choices(working_set, candidates, ranking, keywords, dense, scope), scope)
+    ranking = rank(candidates, len(working_set.rows), search.disabled)
+    picks = _varied(search, _choices(search, candidates, ranking, keywords))
     results: list[Recollection] = []
     cited: set[str] = set()
-    while batch := list(islice(picks, scope.top_k - len(results))):
-        for result in _results(ledger, working_set, batch, ranking, scope.at):
-            pair = [*_successor(ledger, working_set, result, scope), result] if result.past else [result]
+    while batch := list(islice(picks, search.top_k - len(results))):
+        for result in _results(ledger, working_set, batch, ranking, search.at):
+            pair = [*_successor(search, result), result] if result.past else [result]
             for found in reversed(pair) if query.asks_past else pair:
                 # A turn that only repeats a memory above it adds nothing.
                 if (found.memory.memory_id if found.memory else found.turn_ids[0]) not in cited:
                     results.append(found)
                     cited.update([*found.turn_ids, found.memory.memory_id] if found.memory else found.turn_ids)
-        del results[scope.top_k :]
-    return results + _linked(ledger, working_set, results, dense, scope)[: scope.top_k - len(results)]
+        del results[search.top_k :]
+    return results + _linked(search, results)[: search.top_k - len(results)]
 
 
-def _linked(
-    ledger: Ledger, working_set: WorkingSet, results: list[Recollection], dense: Dense, scope: Scope
-) -> list[Recollection]:
+def _linked(search: Search, results: list[Recollection]) -> list[Recollection]:
     """These only fill places that relevance left empty."""
+    ledger, working_set, dense = search.ledger, search.working_set, search.dense
     seeds = [
         found
         for found in results[:SEEDS]
         if found.memory and (found.memory.links or found.memory.entities) and not found.past
     ]
-    if not seeds or len(results) >= scope.top_k or "links" in scope.disabled or scope.is_filtered:
+    if not seeds or len(results) >= search.top_k or "links" in search.disabled or search.is_filtered:
         return []
     table = working_set.rows
-    eligible = table["present"] & ~(scope.muted | table["past"] | table["story"] | _DERIVED[table["kind"]])
+    eligible = table["present"] & ~(search.muted | table["past"] | table["story"] | _DERIVED[table["kind"]])
     eligible[[working_set.row_of(found.memory.number) for found in results if found.memory]] = False
     links = linked_memories(working_set, [found.memory for found in seeds if found.memory], eligible, dense.calibration)
     memories = working_set.memories(ledger, [number for number, _, _ in links])
     return [
         _memory_result(
-            memory, min(results[-1].score, seeds[seed].score / 2) * weight, {"links": round(weight, 3)}, scope.at
+            memory, min(results[-1].score, seeds[seed].score / 2) * weight, {"links": round(weight, 3)}, search.at
         )
         for memory, (_, seed, weight) in zip(memories, links, strict=True)
     ]
 
 
-def _successor(ledger: Ledger, working_set: WorkingSet, result: Recollection, scope: Scope) -> list[Recollection]:
+def _successor(search: Search, result: Recollection) -> list[Recollection]:
     """Whatever finds a replaced memory wants the one that now stands in its place, at the same score."""
-    memory = result.memory
+    ledger, working_set, memory = search.ledger, search.working_set, result.memory
     for _ in range(_LONGEST_HISTORY):
         if not (memory and memory.replaced_by):
             break
@@ -108,12 +117,12 @@ def _successor(ledger: Ledger, working_set: WorkingSet, result: Recollection, sc
         not memory
         or memory is result.memory
         or memory.status is not MemoryStatus.CURRENT
-        or scope.muted[working_set.row_of(memory.number)]
+        or search.muted[working_set.row_of(memory.number)]
     ):
         return []
-    if scope.since or scope.until or (scope.categories is not None and memory.category not in scope.categories):
+    if search.since or search.until or (search.categories is not None and memory.category not in search.categories):
         return []
-    return [_memory_result(working_set.memories(ledger, [memory.number])[0], result.score, result.signals, scope.at)]
+    return [_memory_result(working_set.memories(ledger, [memory.number])[0], result.score, result.signals, search.at)]
 
 
 def _memory_result(memory: MemoryRecord, score: float, signals: dict[str, float], at: datetime) -> Recollection:
@@ -125,47 +134,42 @@ def _memory_result(memory: MemoryRecord, score: float, signals: dict[str, float]
     return Recollection(text, score, signals, turn_ids, memory.said_at, faded(memory, at), None, past, memory.story)
 
 
-def find_candidates(
-    working_set: WorkingSet, query: Query, keywords: Keywords, dense: Dense, nearest: Nearest | None, scope: Scope
-) -> Candidates | None:
+def find_candidates(search: Search, keywords: Keywords) -> Candidates | None:
+    working_set, query, dense = search.working_set, search.query, search.dense
     table = working_set.rows
-    allowed = table["present"] & ~scope.muted
-    if scope.echo:
-        allowed[list(scope.echo)] = False
-        allowed[working_set.memory_rows] &= ~np.isin(table["source"][working_set.memory_rows], scope.echo)
-    if not (scope.in_story or query.asks_story):
+    allowed = table["present"] & ~search.muted
+    if search.echo:
+        allowed[list(search.echo)] = False
+        allowed[working_set.memory_rows] &= ~np.isin(table["source"][working_set.memory_rows], search.echo)
+    if not (search.in_story or query.asks_story):
         story = np.flatnonzero(table["story"])
         allowed[story] &= keywords.coverage(keywords.found[story]) >= 0.5
-    if scope.categories is not None:
-        wanted = np.array([*(kind.category in scope.categories for kind in KINDS.values()), False])
+    if search.categories is not None:
+        wanted = np.array([*(kind.category in search.categories for kind in KINDS.values()), False])
         allowed &= wanted[table["kind"]]
     else:  # reflections would crowd out what they are drawn from, so they come only when asked for
         allowed[working_set.memory_rows] &= ~_DERIVED[table["kind"][working_set.memory_rows]]
-    if scope.since:
-        allowed &= table["at"] >= days(scope.since)
-    if scope.until:
-        allowed &= table["at"] <= days(scope.until)
+    if search.since:
+        allowed &= table["at"] >= days(search.since)
+    if search.until:
+        allowed &= table["at"] <= days(search.until)
     rows = gather(
         working_set,
         query,
         keywords,
         dense,
         allowed,
-        None if scope.is_filtered else nearest,
-        scope.top_k + min(len(scope.seen), 20),
+        None if search.is_filtered else search.nearest,
+        search.top_k + min(len(search.seen), 20),
     )
-    return describe(working_set, query, keywords, dense, rows, allowed, days(scope.at)) if len(rows) else None
+    return (
+        describe_candidates(working_set, query, keywords, dense, rows, allowed, days(search.at)) if len(rows) else None
+    )
 
 
-def days(at: datetime) -> float:
-    return at.timestamp() / 86_400
-
-
-def _choices(
-    working_set: WorkingSet, candidates: Candidates, ranking: Ranking, keywords: Keywords, dense: Dense, scope: Scope
-) -> Iterator[tuple[int, int]]:
+def _choices(search: Search, candidates: Candidates, ranking: Ranking, keywords: Keywords) -> Iterator[tuple[int, int]]:
     """(candidate, row to show), best first. A turn is shown as its memories when they hold what matched."""
-    table = working_set.rows
+    table, dense = search.working_set.rows, search.dense
     rows, memories = candidates.rows, candidates.memories
     own_match, memory_match = dense.at(rows), dense.at(memories)
     for at in np.argsort(-ranking.scores, kind="stable").tolist():
@@ -173,7 +177,7 @@ def _choices(
             continue
         row = int(rows[at])
         ours = np.flatnonzero(candidates.owners == row).tolist() if candidates.best_memories[at] else []
-        must_be_memory = table["kind"][row] != TURN or int(table["checksum"][row]) in scope.seen
+        must_be_memory = table["kind"][row] != TURN or int(table["checksum"][row]) in search.seen
         if ours:
             holds_words = keywords.found[row] and not keywords.found[row] & ~np.bitwise_or.reduce(
                 keywords.found[memories[ours]]
@@ -192,13 +196,13 @@ def _choices(
                         yield at, int(memories[place])
                         shown |= found
                 continue
-        if int(table["checksum"][row]) not in scope.seen:
+        if int(table["checksum"][row]) not in search.seen:
             yield at, row
 
 
-def _varied(working_set: WorkingSet, choices: Iterator[tuple[int, int]], scope: Scope) -> Iterator[tuple[int, int]]:
+def _varied(search: Search, choices: Iterator[tuple[int, int]]) -> Iterator[tuple[int, int]]:
     """One result a record, with near-copies of earlier results moved to the end and exact copies dropped."""
-    table, vectors = working_set.rows, working_set.vectors
+    table, vectors = search.working_set.rows, search.working_set.vectors
     rows: list[int] = []
     taken: set[Any] = set()
     copies = []
@@ -208,7 +212,7 @@ def _varied(working_set: WorkingSet, choices: Iterator[tuple[int, int]], scope: 
         if keys & taken:
             continue
         taken |= keys
-        if rows and "diversity" not in scope.disabled and (vectors[rows] @ vectors[row]).max() > _NEAR_COPY:
+        if rows and "diversity" not in search.disabled and (vectors[rows] @ vectors[row]).max() > _NEAR_COPY:
             copies.append(choice)
         else:
             rows.append(row)

@@ -1,7 +1,10 @@
 """Errors. A caller's mistake is a `ValueError`. Failures avoid `RuntimeError`, which LlamaIndex takes for its own."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+# Takes what failed and its error, for a failure that does not stop the caller.
+Report = Callable[[str, Exception], None]
 
 
 class ZifaMemError(Exception):

@@ -2,18 +2,20 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from numbers import Integral, Real
 from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+from zifamem.records.emotion import EmotionSignal
 from zifamem.records.errors import InvalidInputError
 from zifamem.records.kinds import MemoryCategory
 from zifamem.records.turns import Speaker
 
 Id = str | int | UUID
+Ids = tuple[str, str]  # a user and an agent, checked
 # The default of `user_id`, so that leaving it out gives the same clear ValueError as an empty one.
 MISSING: Any = None
 
@@ -40,7 +42,7 @@ def check_id(value: object, name: str) -> str:
     return text
 
 
-def check_pair(user_id: object, agent_id: object) -> tuple[str, str]:
+def check_pair(user_id: object, agent_id: object) -> Ids:
     return check_id(user_id, "user_id"), check_id(agent_id, "agent_id")
 
 
@@ -129,3 +131,23 @@ def check_json(value: object, name: str = "metadata", *, limit: int = MAX_METADA
         if not (level := [child for child in children if isinstance(child, dict | list)]):
             return copy
     raise InvalidInputError(f"{name} is nested more than {MAX_JSON_DEPTH} levels deep.")
+
+
+def check_query(query: object) -> list[str]:
+    """The query's messages as text, oldest first. Each may be a string, a turn, or a dict with text or content."""
+    items = query if isinstance(query, Sequence) and not isinstance(query, str) else [query]
+    texts = (
+        item.get("text", item.get("content"))
+        if isinstance(item, dict)
+        else item
+        if isinstance(item, str)
+        else getattr(item, "text", None)
+        for item in items[-8:]
+    )
+    return [check_text(text, "query") for text in texts] or [""]
+
+
+def check_emotion(value: object) -> EmotionSignal | None:
+    if value is not None and not isinstance(value, EmotionSignal):
+        raise InvalidInputError("emotion must be an EmotionSignal.")
+    return value

@@ -1,1 +1,1 @@
-"""The record, its migrations, and the cached working sets. All SQL lives here."""
+"""The record: its transactions, vectors and migrations, and the cached working sets. All SQL lives here."""

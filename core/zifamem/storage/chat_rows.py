@@ -8,12 +8,12 @@ from sqlalchemy import bindparam, select
 from zifamem.records.turns import Conversation, Message
 from zifamem.storage import schema
 from zifamem.storage.database import put
-from zifamem.storage.rows import Rows, owned
+from zifamem.storage.rows import PairRows, owned
 
 _conversations = schema.conversations.c
 
 
-class ConversationRows(Rows[Conversation]):
+class ConversationRows(PairRows[Conversation]):
     table = schema.conversations
     record = Conversation
 
@@ -57,7 +57,7 @@ class ConversationRows(Rows[Conversation]):
         return self._fetch(self._latest_first[column], value=value, by=started_by, limit=limit)
 
 
-class MessageRows(Rows[Message]):
+class MessageRows(PairRows[Message]):
     table = schema.messages
     record = Message
 

@@ -1,16 +1,18 @@
 """A pair's whole record inside one transaction, and the few queries that span pairs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, false, func, literal, select, update
 
+from zifamem.records.clock import Clock
 from zifamem.storage import schema, work
 from zifamem.storage.chat_rows import ConversationRows, MessageRows
-from zifamem.storage.database import put, upsert
-from zifamem.storage.rows import Pair, batches
+from zifamem.storage.database import upsert
+from zifamem.storage.erased import ErasedTexts
+from zifamem.storage.rows import Pair
 from zifamem.storage.searchable_rows import MemoryRows, TurnRows
 
 _pairs, _users = schema.pairs.c, schema.users.c
@@ -30,16 +32,18 @@ _ADVANCE = update(schema.pairs).where(_pairs.id == bindparam("own"))
 
 
 class Ledger:
-    def __init__(self, pair: Pair) -> None:
-        self.pair = pair
+    def __init__(self, pair: Pair, store_id: str, clock: Clock) -> None:
+        self.pair, self._clock = pair, clock
         self.turns = TurnRows(pair)
         self.memories = MemoryRows(pair)
         self.conversations = ConversationRows(pair)
         self.messages = MessageRows(pair)
+        self.erased = ErasedTexts(pair, store_id)
         self.requested: dict[str, datetime] = {}
 
-    def request(self, kind: str, due_at: datetime) -> None:
-        """Ask for background work on this pair, in the same transaction as the change that needs it."""
+    def request(self, kind: str, due_at: datetime | None = None) -> None:
+        """Ask for work on this pair, in the same transaction as the change that needs it. By default it is due now."""
+        due_at = due_at or self._clock.now()
         if kind not in self.requested or due_at < self.requested[kind]:
             self.requested[kind] = due_at
             work.request(self.pair.connection, kind, self.pair.id, due_at)
@@ -56,30 +60,29 @@ class Ledger:
         self.mark_erasure()
 
 
-def read_ledger(connection: Connection, user_id: str, agent_id: str) -> Ledger:
+def read_pair(connection: Connection, user_id: str, agent_id: str) -> Pair:
     row = connection.execute(_FIND, {"user": user_id, "agent": agent_id}).first()
-    return _ledger(connection, user_id, agent_id, row)
+    return _pair_of_row(connection, user_id, agent_id, row)
 
 
 @contextmanager
-def write_ledger(connection: Connection, user_id: str, agent_id: str, *, create: bool = True) -> Iterator[Ledger]:
+def lock_pair(connection: Connection, user_id: str, agent_id: str, *, create: bool = True) -> Iterator[Pair]:
     """Lock the pair, so that its changes get their numbers in the order that they commit."""
     ids = {"user": user_id, "agent": agent_id}
     while (row := connection.execute(_LOCK, ids).first()) is None and create:
         new = {"user_id": user_id, "agent_id": agent_id, "sequence": 0, "epoch": 0, "consolidated_to": 0}
         connection.execute(upsert(connection.dialect.name, schema.pairs).values(new).on_conflict_do_nothing())
-    ledger = _ledger(connection, user_id, agent_id, row)
-    pair = ledger.pair
+    pair = _pair_of_row(connection, user_id, agent_id, row)
     before = pair.sequence, pair.consolidated_to
-    yield ledger
+    yield pair
     if (pair.sequence, pair.consolidated_to) != before:
         pair.run(_ADVANCE, sequence=pair.sequence, epoch=pair.epoch, consolidated_to=pair.consolidated_to)
 
 
-def _ledger(connection: Connection, user_id: str, agent_id: str, row: Any) -> Ledger:
+def _pair_of_row(connection: Connection, user_id: str, agent_id: str, row: Any) -> Pair:
     if row is None:
-        return Ledger(Pair(connection, user_id, agent_id, **read_user(connection, user_id)))
-    return Ledger(Pair(connection, user_id, agent_id, *row))
+        return Pair(connection, user_id, agent_id, **read_user(connection, user_id))
+    return Pair(connection, user_id, agent_id, *row)
 
 
 def read_user(connection: Connection, user_id: str) -> dict[str, Any]:
@@ -117,17 +120,6 @@ def unconsolidated_pairs(connection: Connection) -> list[tuple[str, str]]:
 def pair_of_memory(connection: Connection, memory_id: str) -> tuple[str, str] | None:
     pair = connection.scalar(select(schema.memories.c.pair).filter_by(memory_id=memory_id))
     return None if pair is None else next(iter(list_pairs(connection, id=pair)), None)
-
-
-def add_erased_marks(connection: Connection, marks: Iterable[int]) -> None:
-    put(connection, schema.erased, *({"mark": mark} for mark in set(marks)))
-
-
-def erased_marks(connection: Connection, marks: Iterable[int]) -> set[int]:
-    column = schema.erased.c.mark
-    return {
-        mark for batch in batches(set(marks)) for mark in connection.scalars(select(column).where(column.in_(batch)))
-    }
 
 
 def drop_vectors(connection: Connection) -> list[int]:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Result, Table, bindparam, delete, func, insert, select, update
 
+from zifamem.records.inputs import Ids
 from zifamem.storage import schema
 
 Record = TypeVar("Record", bound=Any)
@@ -30,6 +31,14 @@ class Pair:
     paused: bool = False
     blocked: Sequence[str] = ()
 
+    @property
+    def ids(self) -> Ids:
+        return self.user_id, self.agent_id
+
+    def blocked_with(self, by_app: Collection[str]) -> set[str]:
+        """The categories that the app or the user does not allow."""
+        return {*self.blocked, *by_app}
+
     def next(self) -> int:
         self.sequence += 1
         return self.sequence
@@ -47,7 +56,7 @@ def batches(items: Collection[Any]) -> Iterator[list[Any]]:
     return (ordered[at : at + _BATCH] for at in range(0, len(ordered), _BATCH))
 
 
-class Rows(Generic[Record]):
+class PairRows(Generic[Record]):
     table: ClassVar[Table]
     record: ClassVar[type]
 

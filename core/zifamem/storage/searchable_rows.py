@@ -15,7 +15,7 @@ from zifamem.records.memories import Evidence, MemoryRecord, MemoryStatus, Origi
 from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.storage import schema
 from zifamem.storage.database import put
-from zifamem.storage.rows import Record, Rows, batches, note_removals, owned
+from zifamem.storage.rows import PairRows, Record, batches, note_removals, owned
 from zifamem.storage.search_data import PASSAGE, SearchData, pack_vectors, searchable_memory, searchable_turn
 from zifamem.text.terms import term_ids, terms
 
@@ -25,7 +25,7 @@ _MAX_CUES = 16
 _MAX_THREADS = 30
 
 
-class SearchableRows(Rows[Record]):
+class SearchableRows(PairRows[Record]):
     _searchable: ClassVar[Any]
 
     def add(self, record: Record, search: SearchData) -> Record:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
+from enum import StrEnum
 from functools import cache
 from typing import Any
 
@@ -14,6 +15,18 @@ from zifamem.storage.database import upsert
 
 LEASE_SECONDS = 120
 _work = schema.work.c
+
+
+class Job(StrEnum):
+    """The kinds of work. Each outside index has one more, named for it."""
+
+    EMBED = "embed"
+    CLOSE = "close"
+    REFINE = "refine"
+    CONSOLIDATE = "consolidate"
+    RETAIN = "retain"
+    SCRUB = "scrub"
+    COMPACT = "compact"
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +42,7 @@ class PendingWork:
 
 def request(connection: Connection, kind: str, pair: int, due_at: datetime) -> None:
     """Have the job run by `due_at`, unless it is waiting out a failure."""
-    job = {"kind": kind, "pair": pair, "due_at": due_at, "requests": 0, "attempts": 0, "leased_until": 0}
+    job = {"kind": str(kind), "pair": pair, "due_at": due_at, "requests": 0, "attempts": 0, "leased_until": 0}
     connection.execute(_request_statement(connection.dialect.name), job)
 
 

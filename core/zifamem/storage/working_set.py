@@ -4,6 +4,7 @@ import json
 import threading
 from collections import OrderedDict
 from collections.abc import Collection, Sequence
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -351,3 +352,7 @@ class WorkingSets:
         with self._lock:
             self._sets.pop(pair, None)
             self._total -= self._sizes.pop(pair, 0)
+
+
+def days(at: datetime) -> float:
+    return at.timestamp() / 86_400

@@ -8,7 +8,7 @@ import typer
 from zifamem.records.errors import ConfigError, InvalidInputError
 
 if TYPE_CHECKING:
-    from zifamem.engine.memory import ZifaMemory
+    from zifamem.memory import ZifaMemory
 
 Store = Annotated[str | None, typer.Option(help="A path or database URL. By default ZIFAMEM_STORE, or ./.zifamem/.")]
 Config = Annotated[Path | None, typer.Option(help="A TOML file of settings.")]
@@ -20,15 +20,15 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Don't ask first.")]
 
 
 def given_settings(store: str | None, config: Path | None) -> dict[str, Any]:
-    from zifamem.engine.config import read_config
+    from zifamem.config import read_config
 
     return (read_config(config) if config else {}) | ({"store": store} if store else {})
 
 
 def open_memory(store: str | None, config: Path | None, *, create: bool = False, **settings: Any) -> "ZifaMemory":
     """Only a command that adds something may make a store: a mistyped path must not look like an empty memory."""
-    from zifamem.engine.config import load_settings
-    from zifamem.engine.memory import ZifaMemory
+    from zifamem.config import load_settings
+    from zifamem.memory import ZifaMemory
     from zifamem.storage.stores import store_exists
 
     settings = {"background": False, **given_settings(store, config), **settings}

@@ -74,8 +74,8 @@ def doctor(store: Store = None, config: Config = None, as_json: AsJson = False) 
 
 
 def _examine(store: str | None, config: Path | None) -> Iterator[tuple[str, bool, str]]:
+    from zifamem.config import load_settings
     from zifamem.embedding.encoder import shared_encoder
-    from zifamem.engine.config import load_settings
 
     check = "config"
     failures: list[Exception] = []

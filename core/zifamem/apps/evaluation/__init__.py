@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from zifamem.apps.evaluation import cases, emotion, retrieval, year
+from zifamem.apps.evaluation import cases, emotion_accuracy, retrieval, year
 from zifamem.apps.evaluation.harness import Harness, Score
-from zifamem.engine.config import read_config
+from zifamem.config import read_config
 from zifamem.recall.ranking import signal_names
 
 _PROTOCOLS = {
@@ -14,9 +14,9 @@ _PROTOCOLS = {
     "locomo": retrieval.locomo,
     "prefeval": retrieval.prefeval,
     "madial": retrieval.madial,
-    "goemotions": emotion.goemotions,
+    "goemotions": emotion_accuracy.goemotions,
     "year": year.run,
-    "emobank": emotion.emobank,
+    "emobank": emotion_accuracy.emobank,
 }
 
 

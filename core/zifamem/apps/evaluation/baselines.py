@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from zifamem.config import Settings, build_space
 from zifamem.embedding.encoder import shared_encoder
-from zifamem.engine.config import Settings
-from zifamem.engine.parts import build_space
 from zifamem.text.terms import terms
 
 

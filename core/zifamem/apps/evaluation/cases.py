@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from zifamem.apps.evaluation.harness import Harness, Score, expecting
-from zifamem.engine.memory import ZifaMemory
+from zifamem.memory import ZifaMemory
 from zifamem.records.inputs import check_count, check_speaker, check_text
 from zifamem.storage.stores import InMemoryStore
 from zifamem.text.files import read_json_values

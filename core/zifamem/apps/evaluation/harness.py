@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from zifamem.engine.memory import ZifaMemory
+from zifamem.memory import ZifaMemory
 from zifamem.records.errors import InvalidInputError
 from zifamem.records.memories import Recollection
 from zifamem.storage.stores import InMemoryStore

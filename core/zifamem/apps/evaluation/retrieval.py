@@ -20,7 +20,7 @@ _MADIAL_ASKED = datetime(2024, 6, 16, 12, tzinfo=UTC)
 
 
 @dataclass(frozen=True, slots=True)
-class Chat:
+class BenchmarkChat:
     """One user's turns, and questions with the ids of the turns that answer them."""
 
     turns: list[dict[str, Any]]
@@ -56,13 +56,13 @@ def madial(folder: Path, harness: Harness) -> list[Score]:
     return _score(madial_chats(folder), harness, "nDCG@5", 5, _ndcg)
 
 
-def locomo_chats(path: Path) -> list[Chat]:
+def locomo_chats(path: Path) -> list[BenchmarkChat]:
     samples = read_json(path)
     with expecting("a LoCoMo file", path):
         return [_locomo_chat(sample["conversation"], sample["qa"]) for sample in samples]
 
 
-def prefeval_chats(folder: Path) -> list[Chat]:
+def prefeval_chats(folder: Path) -> list[BenchmarkChat]:
     topics, filler = _read_prefeval(folder)
     padding = [
         _turn(
@@ -83,7 +83,7 @@ def prefeval_chats(folder: Path) -> list[Chat]:
             for name, (day, item) in items.items()
         ]
         chats.append(
-            Chat(
+            BenchmarkChat(
                 turns + padding,
                 [(item["question"], {name}) for name, (_, item) in items.items()],
                 _PREFEVAL_START + timedelta(60),
@@ -92,7 +92,7 @@ def prefeval_chats(folder: Path) -> list[Chat]:
     return chats
 
 
-def madial_chats(folder: Path) -> list[Chat]:
+def madial_chats(folder: Path) -> list[BenchmarkChat]:
     memories, dialogues = (read_json_values(folder / f"MADial-Bench-en-{part}.json") for part in ("memory", "dialogue"))
     with expecting("a MADial-Bench folder", folder):
         turns = [
@@ -104,11 +104,15 @@ def madial_chats(folder: Path) -> list[Chat]:
             ([line.strip() for line in item["dialogue"][1 : item["test-turn"][0]]], set(map(str, item["relevant-id"])))
             for _, item in dialogues
         ]
-    return [Chat(turns, questions, _MADIAL_ASKED)]
+    return [BenchmarkChat(turns, questions, _MADIAL_ASKED)]
 
 
 def _score(
-    chats: Sequence[Chat], harness: Harness, measure: str, count: int, score: Callable[[list[str], set[str]], float]
+    chats: Sequence[BenchmarkChat],
+    harness: Harness,
+    measure: str,
+    count: int,
+    score: Callable[[list[str], set[str]], float],
 ) -> list[Score]:
     values: dict[str, list[float]] = defaultdict(list)
     for chat in harness.track(chats):
@@ -151,7 +155,7 @@ def _turn(turn_id: str, session: str, speaker: str, text: str, at: datetime, nam
     }
 
 
-def _locomo_chat(conversation: dict[str, Any], questions: list[dict[str, Any]]) -> Chat:
+def _locomo_chat(conversation: dict[str, Any], questions: list[dict[str, Any]]) -> BenchmarkChat:
     turns = []
     for session in sorted(
         (key for key in conversation if re.fullmatch(r"session_\d+", key)), key=lambda key: int(key[8:])
@@ -167,7 +171,7 @@ def _locomo_chat(conversation: dict[str, Any], questions: list[dict[str, Any]]) 
         for item in questions
         if item["category"] <= 4 and (evidence := known & set(item["evidence"]))
     ]
-    return Chat(turns, answerable, turns[-1]["at"] + timedelta(1))
+    return BenchmarkChat(turns, answerable, turns[-1]["at"] + timedelta(1))
 
 
 def _read_prefeval(folder: Path) -> tuple[list[list[dict[str, str]]], list[list[dict[str, str]]]]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from zifamem.apps.evaluation.harness import Harness, Score
 from zifamem.apps.simulated_life import CHANGES_JOB_ON, MOVES_ON, PERSONAS, Persona, day_of_chat
-from zifamem.engine.memory import ZifaMemory
+from zifamem.memory import ZifaMemory
 from zifamem.records.kinds import Kind
 from zifamem.text.prompt_safety import estimate_tokens
 from zifamem.text.terms import term_set

@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 
 from zifamem.apps.ui import pages
 from zifamem.apps.ui.visit import CurrentVisit, render
-from zifamem.engine.memory import ZifaMemory
+from zifamem.memory import ZifaMemory
 from zifamem.records.errors import ConfigError, InvalidInputError
 
 _HEADERS = {

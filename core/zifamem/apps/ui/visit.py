@@ -13,7 +13,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from zifamem.apps.ui.words import CATEGORIES, NOTICES, SIGNALS, day, second_person
-from zifamem.engine.memory import ZifaMemory
+from zifamem.memory import ZifaMemory
 from zifamem.records.inputs import check_id
 from zifamem.records.memories import MemoryRecord
 from zifamem.text.secrets import conceal

@@ -1,1 +1,0 @@
-"""`ZifaMemory`'s methods, by topic. Each checks its arguments and hands on."""

@@ -1,0 +1,1 @@
+"""How one memory bears on another: the same, replaced or retracted. Also what feedback does to it."""

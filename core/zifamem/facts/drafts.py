@@ -1,0 +1,36 @@
+"""Turn a claim into the memory that it would make, weighed by its kind and by how it was said."""
+
+from uuid import uuid4
+
+from zifamem.affect.strength import importance_of, stability_of
+from zifamem.records.kinds import KINDS, Kind
+from zifamem.records.memories import Claim, MemoryRecord, Origin
+from zifamem.records.turns import ConversationTurn
+
+
+def draft_memory(claim: Claim, turn: ConversationTurn, origin: Origin) -> MemoryRecord:
+    kind = Kind(claim.kind)
+    importance = importance_of(kind, turn.emotion, requested=claim.requested)
+    return MemoryRecord(
+        uuid4().hex,
+        turn.user_id,
+        turn.agent_id,
+        claim.text,
+        KINDS[kind].category,
+        importance=importance,
+        strength=importance,
+        emotion=turn.emotion,
+        source_session_id=turn.session_id or None,
+        created_at=turn.created_at,
+        kind=kind,
+        type=KINDS[kind].type,
+        confidence=claim.confidence,
+        owner=turn.speaker,
+        origin=origin,
+        value=claim.value,
+        entities=claim.entities,
+        event_date=claim.event_date,
+        said_at=turn.created_at,
+        strengthened_at=turn.created_at,
+        stability=None if claim.requested else stability_of(kind, turn.emotion),
+    )

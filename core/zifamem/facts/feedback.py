@@ -1,0 +1,102 @@
+"""What use and reactions do to the memories that a reply drew on."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from zifamem.affect.strength import nudged, rehearsed
+from zifamem.facts.comparison import key_terms
+from zifamem.facts.drafts import draft_memory
+from zifamem.facts.reconcile import admit, supersede
+from zifamem.records.inputs import Ids
+from zifamem.records.kinds import BOUNDARIES
+from zifamem.records.memories import Claim, MemoryRecord, MemoryStatus, Origin
+from zifamem.records.turns import ConversationTurn, Speaker
+from zifamem.storage.ledger import Ledger
+from zifamem.storage.ledgers import Ledgers
+from zifamem.storage.search_data import UNSEARCHABLE, searchable_memory
+from zifamem.storage.vectors import Vectors
+from zifamem.text.terms import term_set
+
+REACTIONS = {"helpful": 0.1, "unhelpful": -0.1, "wrong": -0.35}
+_MAX_LINKS = 8
+
+
+def note_use(ledger: Ledger, reply: ConversationTurn) -> None:
+    """Count the use, and link the memories that were used together."""
+    memories = ledger.memories.with_ids(reply.used)
+    for memory in memories:
+        links = dict(memory.links)
+        for other in memories[:_MAX_LINKS]:
+            if other is not memory:
+                links[other.number] = links.pop(other.number, 0) + 1
+        strongest = sorted(links.items(), key=lambda link: link[1])[-_MAX_LINKS:]
+        renewed = rehearsed(memory, reply.created_at)
+        ledger.memories.change(
+            memory.number,
+            strength=renewed.strength,
+            strengthened_at=renewed.strengthened_at,
+            stability=renewed.stability,
+            access_count=memory.access_count + 1,
+            last_accessed=reply.created_at,
+            links=tuple(strongest),
+        )
+
+
+def react(ledger: Ledger, memories: Sequence[MemoryRecord], reaction: str, at: datetime) -> None:
+    for memory in memories:
+        ledger.memories.save(nudged(memory, REACTIONS[reaction], at))
+
+
+def react_in_chat(ledger: Ledger, turn: ConversationTurn, *, disputes: bool) -> None:
+    """The user's turn praises or disputes the reply before it."""
+    for reply in ledger.turns.before(turn):
+        used, said = ledger.memories.with_ids(reply.used), term_set(reply.text)
+        voiced = [memory for memory in used if key_terms(memory) & said]
+        if not disputes:
+            react(ledger, voiced or used, "helpful", turn.created_at)
+            return
+        # A memory that the reply didn't voice is probably not what was wrong with it.
+        react(ledger, voiced or used, "wrong" if voiced else "unhelpful", turn.created_at)
+        if len(voiced) == 1 and voiced[0].kind not in BOUNDARIES and voiced[0].status is MemoryStatus.CURRENT:
+            for new in ledger.memories.citing([turn.number]):
+                if new.category is voiced[0].category and new.number != voiced[0].number:
+                    supersede(ledger, ledger.memories.get([voiced[0].number])[0], new)
+                    return
+
+
+def reaction_targets(ledger: Ledger, memory_ids: Sequence[str], turn_id: str | None) -> list[str]:
+    """The ids of those that exist, of these memories and the ones that this reply used."""
+    reply = None if turn_id is None else ledger.turns.last(turn_id=turn_id)
+    return [memory.memory_id for memory in ledger.memories.with_ids([*memory_ids, *(reply.used if reply else ())])]
+
+
+def apply_feedback(
+    ledgers: Ledgers,
+    vectors: Vectors,
+    ids: Ids,
+    memory_ids: Sequence[str],
+    *,
+    reaction: str | None,
+    support: Claim | None,
+    at: datetime,
+) -> None:
+    """Pass a reaction on to the memories, and remember the kind of support that the user wants."""
+    style = draft_memory(support, ConversationTurn(*ids, "", Speaker.USER, "", at), Origin.APP) if support else None
+    search = vectors.try_embed([searchable_memory(style)])[0] if style else UNSEARCHABLE
+    with ledgers.write(ids, create=bool(style)) as ledger:
+        if reaction:
+            react(ledger, ledger.memories.with_ids(memory_ids), reaction, at)
+        if style and not ledger.pair.paused:
+            admit(ledger, style, vectors.storable(ledger, search), ())
+
+
+def adjust_memory(
+    ledger: Ledger, memory_id: str, at: datetime, *, strength_by: float = 0, pinned: bool | None = None
+) -> bool:
+    """Returns False if there is no such memory."""
+    for memory in ledger.memories.with_ids([memory_id]):
+        memory = nudged(memory, strength_by, at)
+        ledger.memories.save(memory if pinned is None else replace(memory, pinned=pinned))
+        return True
+    return False

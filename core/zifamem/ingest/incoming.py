@@ -1,0 +1,126 @@
+"""A turn on its way in: check what the caller gave, then add what the store knows of its surroundings."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any
+from uuid import uuid4
+from zoneinfo import ZoneInfo
+
+from zifamem.extraction.heuristic import names_to_look_up
+from zifamem.records.clock import Clock
+from zifamem.records.emotion import EmotionSignal
+from zifamem.records.errors import InvalidInputError
+from zifamem.records.inputs import (
+    MAX_ID_CHARS,
+    Id,
+    Ids,
+    check_emotion,
+    check_id,
+    check_json,
+    check_pair,
+    check_speaker,
+    check_strings,
+    check_text,
+    check_zone,
+)
+from zifamem.records.turns import ConversationTurn, Speaker
+from zifamem.storage.ledger import Ledger
+from zifamem.text.secrets import mask
+from zifamem.text.terms import terms
+
+
+@dataclass(frozen=True, slots=True)
+class NewTurn:
+    turn: ConversationTurn  # with no id if the caller gave none, and its time in the zone it was given in
+    emotion: EmotionSignal | None = None  # the app's own reading
+    timezone: str | None = None
+    overwrite: bool = False  # other words under the same id are an edit, not an error
+    # Set by `situated`, so that reading the turn needs no store.
+    previous: ConversationTurn | None = None
+    blocked: Collection[str] = ()
+    relations: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    @property
+    def ids(self) -> Ids:
+        return self.turn.user_id, self.turn.agent_id
+
+
+def new_turn(
+    clock: Clock,
+    /,
+    *,
+    user_id: Id | None = None,
+    agent_id: Id = "default",
+    session_id: Id | None = None,
+    speaker: str | None = None,
+    text: str | None = None,
+    name: str | None = None,
+    at: datetime | None = None,
+    turn_id: Id | None = None,
+    used: Sequence[str] = (),
+    metadata: dict[str, Any] | None = None,
+    emotion: EmotionSignal | None = None,
+    timezone: str | None = None,
+    overwrite: bool = False,
+    **unknown: Any,
+) -> NewTurn:
+    if unknown:
+        valid = ", ".join(new_turn.__kwdefaults__ or ())
+        raise InvalidInputError(f"Unknown field: {min(unknown)}. Valid ones: {valid}.")
+    emotion = check_emotion(emotion)
+    turn = ConversationTurn(
+        *check_pair(user_id, agent_id),
+        check_id(session_id, "session_id"),
+        check_speaker(speaker),
+        check_text(text),
+        clock.time(at),
+        check_json(metadata),
+        "" if turn_id is None else check_id(turn_id, "turn_id"),
+        None if name is None else check_text(name, "name", limit=MAX_ID_CHARS),
+        used=tuple(dict.fromkeys(check_strings(used, "used"))),
+    )
+    return NewTurn(turn, emotion, None if timezone is None else check_zone(timezone), bool(overwrite))
+
+
+def new_turns(clock: Clock, turns: Iterable[Mapping[str, Any]]) -> list[NewTurn]:
+    if isinstance(turns, Mapping | str) or not isinstance(turns, Iterable):
+        raise InvalidInputError("turns must be a list of dicts.")
+    valid = []
+    for place, fields in enumerate(turns):
+        try:
+            if not isinstance(fields, Mapping):
+                raise InvalidInputError("Each turn must be a dict.")
+            valid.append(new_turn(clock, **{str(key): value for key, value in fields.items()}))
+        except InvalidInputError as error:
+            raise InvalidInputError(f"turns[{place}]: {error}") from None
+    return valid
+
+
+def localised(clock: Clock, ledger: Ledger, new: NewTurn) -> ConversationTurn:
+    """The turn with an id, its time in UTC, and the offset of where it was said."""
+    at = new.turn.created_at
+    local = at.astimezone(ZoneInfo(new.timezone) if new.timezone else clock.zone(ledger.pair.timezone, at))
+    offset = int((local.replace(tzinfo=UTC) - local).total_seconds())
+    return replace(new.turn, turn_id=new.turn.turn_id or uuid4().hex, created_at=at.astimezone(UTC), utc_offset=offset)
+
+
+def situated(ledger: Ledger, new: NewTurn, previous: ConversationTurn | None, blocked: Collection[str]) -> NewTurn:
+    """`blocked` are the categories that the app does not allow."""
+    turn = new.turn
+    names = names_to_look_up(mask(turn.text)) if turn.speaker is Speaker.USER else []
+    relations = {name: relation for name in names if (relation := _relation_of(ledger, name))}
+    return replace(new, previous=previous, blocked=ledger.pair.blocked_with(blocked), relations=relations)
+
+
+def _relation_of(ledger: Ledger, name: str) -> str | None:
+    memories = ledger.memories.related((), terms(name), 4)
+    known = (entity for memory in memories if not memory.withdrawal_id for entity in memory.entities)
+    return next(
+        (
+            entity.relation
+            for entity in known
+            if entity.name.casefold() == name.casefold() and entity.relation not in ("", "place")
+        ),
+        None,
+    )

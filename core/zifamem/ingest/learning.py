@@ -1,0 +1,189 @@
+"""The quick half of recording a turn, inside the pair's transaction: store it, and act on its claims."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from datetime import timedelta
+
+from zifamem.affect.strength import importance_of
+from zifamem.consolidation.summary import refresh_summaries
+from zifamem.embedding.encoder import IsCommon
+from zifamem.facts.feedback import note_use, react_in_chat
+from zifamem.facts.reconcile import admit, lift_boundary, retract
+from zifamem.ingest.conversations import Conversations
+from zifamem.ingest.reading import Finding, Reading, finding_of
+from zifamem.privacy.forgetting import erase_withdrawal
+from zifamem.privacy.redaction import GAP, is_blank
+from zifamem.privacy.requests import honour_request, last_said
+from zifamem.records.clock import Clock
+from zifamem.records.emotion import NEUTRAL
+from zifamem.records.kinds import BOUNDARIES, KINDS, ClaimKind, Kind, Request
+from zifamem.records.memories import Claim, MemoryRecord
+from zifamem.records.turns import Conversation, ConversationTurn, Speaker
+from zifamem.storage.ledger import Ledger
+from zifamem.storage.search_data import UNSEARCHABLE
+from zifamem.storage.vectors import Vectors
+from zifamem.storage.work import Job
+from zifamem.text.grammar import third_person
+from zifamem.text.secrets import secret_spans
+
+_LONGEST_NOTE = 400
+_LONGEST_UNREFINED = timedelta(hours=6)
+
+
+class Learner:
+    """`refines` says that an LLM reads conversations later, and `erases` that a wish to forget has no undo."""
+
+    def __init__(
+        self,
+        conversations: Conversations,
+        vectors: Vectors,
+        clock: Clock,
+        is_common: IsCommon,
+        *,
+        blocked: Collection[str],
+        refines: bool,
+        erases: bool,
+    ) -> None:
+        self._conversations = conversations
+        self._vectors = vectors
+        self._clock = clock
+        self._is_common = is_common
+        self._blocked = blocked
+        self._refines = refines
+        self._erases = erases
+
+    def store_turn(self, ledger: Ledger, reading: Reading, previous: ConversationTurn | None) -> ConversationTurn:
+        now = self._clock.now()
+        conversation = self._conversations.joined_by(ledger, reading.turn, now)
+        if previous and previous.conversation == conversation.number and reading.turn.speaker is Speaker.AGENT:
+            reading = _as_reply_to(reading, previous)
+        kinds = [found.claim.kind for found in reading.findings]
+        conversation = replace(conversation, in_story=_in_story(conversation, kinds))
+        marked = reading.turn.metadata.get("story") is True or ledger.conversations.is_story(reading.turn.session_id)
+        turn = replace(reading.turn, conversation=conversation.number, story=marked or conversation.in_story)
+        turn = ledger.turns.add(turn, self._vectors.storable(ledger, reading.search))
+        # Turning an LLM on later must not send it the whole past.
+        awaits_llm = self._refines or conversation.refined_to < conversation.last_turn
+        ledger.conversations.save(
+            replace(
+                conversation, last_turn=turn.number, refined_to=conversation.refined_to if awaits_llm else turn.number
+            )
+        )
+        note_use(ledger, turn)
+        if self._refines and conversation.refined_to == conversation.last_turn:
+            ledger.request(Job.REFINE, now + _LONGEST_UNREFINED)  # sooner, once the conversation closes
+        return self._learn(ledger, turn, reading.findings, marked=marked)
+
+    def rewrite_turn(self, ledger: Ledger, old: ConversationTurn, reading: Reading) -> ConversationTurn:
+        """Put new words in an old turn's place. What was learned from the old ones goes."""
+        new = reading.turn
+        # A claim that the edit left alone keeps its memory, and so whatever has happened to that since.
+        claims = {found.claim.text: found.claim for found in reading.findings if found.memory}
+        standing = [
+            memory
+            for memory in ledger.memories.citing([old.number])
+            if memory.text in claims and memory.story == (old.story or new.story)
+        ]
+        for memory in standing:
+            ledger.memories.uncite(memory.number, old.number)
+        retract(ledger, [old])
+        for memory in standing:
+            ledger.memories.cite(memory.number, [(old.number, claims[memory.text].start, claims[memory.text].end)])
+        findings = [found for found in reading.findings if found.claim.text not in {memory.text for memory in standing}]
+        turn = replace(
+            old,
+            text=new.text,
+            emotion=new.emotion,
+            metadata=new.metadata,
+            redacted=new.redacted,
+            story=old.story or new.story,
+        )
+        ledger.turns.save(turn, self._vectors.storable(ledger, reading.search))
+        turn = self._learn(ledger, turn, findings, marked=turn.story)
+        refresh_summaries(ledger, {turn.conversation})
+        return turn
+
+    def _learn(
+        self, ledger: Ledger, turn: ConversationTurn, findings: Sequence[Finding], *, marked: bool
+    ) -> ConversationTurn:
+        kinds = [found.claim.kind for found in findings]
+        # Within a turn, only what lies between the start of a story and its end is part of it.
+        story = (
+            marked
+            or (turn.story and Request.PLAY not in kinds)
+            or (Request.UNPLAY in kinds and Request.PLAY not in kinds)
+        )
+        withdrawals = []
+        for found in findings:
+            if found.claim.kind in (Request.PLAY, Request.UNPLAY):
+                story = marked or found.claim.kind == Request.PLAY
+            elif found.claim.kind == Request.LIFT:
+                lift_boundary(ledger, found.claim.value, turn)
+            elif found.claim.kind in (Request.PRAISE, Request.DISPUTE):
+                react_in_chat(ledger, turn, disputes=found.claim.kind == Request.DISPUTE)
+            elif found.claim.kind == Request.KEEP:
+                self._keep_last_said(ledger, turn)
+            elif found.claim.kind == Request.FORGET:
+                withdrawals.append(self._withdraw_asked(ledger, turn, found))
+            else:
+                store_finding(ledger, self._vectors, found, turn, story=story)
+        if self._erases:
+            for withdrawal_id in filter(None, withdrawals):
+                erase_withdrawal(ledger, withdrawal_id, self._is_common)
+        return ledger.turns.get([turn.number])[0] if withdrawals else turn
+
+    def _keep_last_said(self, ledger: Ledger, request: ConversationTurn) -> None:
+        """For "remember that", with nothing after it."""
+        said = last_said(ledger, request)
+        memories = ledger.memories.citing([said.number]) if said else []
+        for memory in memories:
+            importance = max(memory.importance, importance_of(memory.kind, memory.emotion, requested=True))
+            ledger.memories.save(
+                replace(memory, importance=importance, strength=max(memory.strength, importance), stability=None)
+            )
+        if (
+            said
+            and not memories
+            and not said.redacted
+            and len(said.text) <= _LONGEST_NOTE
+            and not secret_spans(said.text)
+        ):
+            claim = Claim(Kind.NOTE, third_person(said.text.strip()), 0, len(said.text), requested=True)
+            if KINDS[Kind.NOTE].category not in ledger.pair.blocked_with(self._blocked):
+                store_finding(ledger, self._vectors, finding_of(claim, said), said, story=said.story)
+
+    def _withdraw_asked(self, ledger: Ledger, turn: ConversationTurn, request: Finding) -> str | None:
+        stored, vectors = ledger.turns.get([turn.number])[0], request.search.vectors
+        vector = vectors[0] if request.claim.value and vectors is not None else None
+        return honour_request(ledger, stored, request.claim.value, vector, self._vectors.calibration, self._is_common)
+
+
+def store_finding(
+    ledger: Ledger, vectors: Vectors, found: Finding, turn: ConversationTurn, *, story: bool
+) -> MemoryRecord | None:
+    """Store the memory that a claim makes, citing its turn."""
+    if found.memory is None:
+        return None
+    # A boundary set during role-play is meant for real.
+    memory = replace(found.memory, turn=turn.number, story=story and found.claim.kind not in BOUNDARIES)
+    return admit(
+        ledger, memory, vectors.storable(ledger, found.search), [(turn.number, found.claim.start, found.claim.end)]
+    )
+
+
+def _in_story(conversation: Conversation, kinds: Sequence[ClaimKind]) -> bool:
+    return next(
+        (kind == Request.PLAY for kind in reversed(kinds) if kind in (Request.PLAY, Request.UNPLAY)),
+        conversation.in_story,
+    )
+
+
+def _as_reply_to(reading: Reading, previous: ConversationTurn) -> Reading:
+    """A reply tends to repeat what it answers, so it shares that turn's fate."""
+    if previous.speaker is not Speaker.USER:
+        return reading
+    if previous.withdrawal_id:
+        return Reading(replace(reading.turn, withdrawal_id=previous.withdrawal_id), reading.search)
+    if previous.redacted and is_blank(previous.text):
+        return Reading(replace(reading.turn, text=GAP, redacted=True, emotion=NEUTRAL), UNSEARCHABLE)
+    return Reading(reading.turn, UNSEARCHABLE) if previous.redacted else reading

@@ -1,0 +1,159 @@
+"""Record turns: look at their surroundings, read them with no lock held, then store them all in one transaction."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from zifamem.ingest.incoming import NewTurn, localised, situated
+from zifamem.ingest.learning import Learner
+from zifamem.ingest.reading import Reader, Reading
+from zifamem.privacy.redaction import GAP
+from zifamem.records.clock import Clock
+from zifamem.records.errors import InvalidInputError
+from zifamem.records.inputs import Ids
+from zifamem.records.turns import ConversationTurn
+from zifamem.storage.ledger import Ledger, update_user
+from zifamem.storage.ledgers import Ledgers
+from zifamem.tracing import span
+
+
+class Recorder:
+    def __init__(
+        self, ledgers: Ledgers, reader: Reader, learner: Learner, clock: Clock, blocked: Collection[str]
+    ) -> None:
+        self._ledgers = ledgers
+        self._reader = reader
+        self._learner = learner
+        self._clock = clock
+        self._blocked = blocked
+
+    def record(self, turns: Sequence[NewTurn]) -> list[ConversationTurn]:
+        with span("record") as counts:
+            counts["turns"] = len(turns)
+            batch = self.prepare(turns)
+            if batch.is_known:
+                return batch.known()
+            # A turn can ask for something to be erased.
+            with self._ledgers.write_many([new.ids for new in turns], wait_for_scrub=True) as ledgers:
+                return [batch.store(ledgers[new.ids], at) for at, new in enumerate(turns)]
+
+    def prepare(self, turns: Sequence[NewTurn]) -> "Batch":
+        """All the slow work, for a caller that stores the turns in a transaction of its own."""
+        survey = _Survey()
+        by_pair: dict[Ids, dict[int, NewTurn]] = {}
+        for at, new in enumerate(turns):
+            by_pair.setdefault(new.ids, {})[at] = new
+        for ids, theirs in by_pair.items():
+            with self._ledgers.read(ids) as ledger:
+                self._survey(ledger, theirs, survey)
+        readings = dict(zip(survey.unread, self._reader.read(list(survey.unread.values())), strict=True))
+        return Batch(self._learner, turns, survey, readings)
+
+    def edit(self, ids: Ids, turn_id: str, text: str, metadata: dict[str, Any] | None) -> ConversationTurn:
+        with self._ledgers.read(ids) as ledger:
+            old = ledger.turns.last(turn_id=turn_id)
+        if old is None:
+            raise InvalidInputError(f"This user and agent have no turn {turn_id!r}.")
+        edited = replace(old, text=text, metadata=old.metadata if metadata is None else metadata, redacted=False)
+        return self.record([NewTurn(edited, overwrite=True)])[0]
+
+    def mark_story(self, ids: Ids, session_id: str) -> None:
+        """What the session already holds is read again, as role-play."""
+        with self._ledgers.write(ids) as ledger:
+            ledger.conversations.mark_story(session_id)
+            said = ledger.turns.find(session_id=session_id)
+            real = [
+                situated(ledger, NewTurn(turn, turn.emotion), before, self._blocked)
+                for before, turn in zip([None, *said], said, strict=False)
+                if not turn.story
+            ]
+        readings = self._reader.read(real)
+        with self._ledgers.write(ids) as ledger:
+            for reading in readings:
+                for old in ledger.turns.get([reading.turn.number]):
+                    if old.text == reading.turn.text and not old.withdrawal_id:
+                        self._learner.rewrite_turn(ledger, replace(old, story=True), reading)
+
+    def _survey(self, ledger: Ledger, turns: dict[int, NewTurn], survey: "_Survey") -> None:
+        erased = ledger.erased.among((new.turn.text, new.turn.turn_id) for new in turns.values() if new.turn.turn_id)
+        latest: dict[str, ConversationTurn | None] = {}
+        for at, new in turns.items():
+            turn = localised(self._clock, ledger, new)
+            if turn.session_id not in latest:
+                latest[turn.session_id] = ledger.turns.last(session_id=turn.session_id)
+                survey.previous[new.ids, turn.session_id] = latest[turn.session_id]
+            old = ledger.turns.last(turn_id=turn.turn_id) if new.turn.turn_id else None
+            if (new.turn.text, new.turn.turn_id) in erased:
+                survey.known[at] = old or replace(turn, text=GAP, redacted=True)
+            elif old and _is_same(old, new):
+                survey.known[at] = old
+            elif ledger.pair.paused:
+                survey.known[at] = turn
+            else:
+                previous = next(iter(ledger.turns.before(old)), None) if old else latest[turn.session_id]
+                turn = replace(turn, created_at=old.created_at, utc_offset=old.utc_offset) if old else turn
+                survey.unread[at] = situated(ledger, replace(new, turn=turn), previous, self._blocked)
+                if not old:
+                    latest[turn.session_id] = turn
+
+
+@dataclass(frozen=True, slots=True)
+class _Survey:
+    """What the store says of a batch's turns, by their place in it."""
+
+    known: dict[int, ConversationTurn] = field(default_factory=dict)  # already stored, or not to be
+    unread: dict[int, NewTurn] = field(default_factory=dict)
+    previous: dict[tuple[Ids, str], ConversationTurn | None] = field(default_factory=dict)  # each session's last turn
+
+
+class Batch:
+    """Turns that have been read, and can now be stored one by one in the caller's transaction."""
+
+    def __init__(
+        self, learner: Learner, turns: Sequence[NewTurn], survey: _Survey, readings: dict[int, Reading]
+    ) -> None:
+        self._learner, self._turns, self._readings = learner, turns, readings
+        self._known, self._previous = survey.known, survey.previous
+
+    @property
+    def is_known(self) -> bool:
+        """Whether the store already holds every turn, so that there is nothing to write."""
+        return not self._readings
+
+    def known(self) -> list[ConversationTurn]:
+        return [self._known[at] for at in range(len(self._turns))]
+
+    def store(self, ledger: Ledger, at: int) -> ConversationTurn:
+        if at in self._known:
+            return self._known[at]
+        new, reading = self._turns[at], self._readings[at]
+        if new.timezone and new.timezone != ledger.pair.timezone:
+            update_user(ledger.pair.connection, ledger.pair.user_id, timezone=new.timezone)
+            ledger.pair.timezone = new.timezone
+        if ledger.pair.paused:
+            return reading.turn
+        if new.turn.turn_id and (old := ledger.turns.last(turn_id=new.turn.turn_id)):
+            return old if _is_same(old, new) else self._learner.rewrite_turn(ledger, old, reading)
+        key = (new.ids, new.turn.session_id)
+        self._previous[key] = turn = self._learner.store_turn(ledger, reading, self._previous[key])
+        return turn
+
+    def knows(self, at: int) -> bool:
+        return at in self._known
+
+    def was_erased(self, at: int, stored: ConversationTurn) -> bool:
+        """Whether the turn's words were erased, as against cut short by a blocked category."""
+        return stored.redacted and (at in self._known or stored.text != self._readings[at].turn.text)
+
+
+def _is_same(old: ConversationTurn, new: NewTurn) -> bool:
+    """Whether the turn is already stored. Raises if its id is taken by another."""
+    same_place = (old.session_id, old.speaker) == (new.turn.session_id, new.turn.speaker)
+    unchanged = old.text == new.turn.text and (not new.overwrite or new.turn.metadata in ({}, old.metadata))
+    if same_place and (unchanged or (old.redacted and not new.overwrite)):
+        return True
+    if same_place and new.overwrite:
+        return False
+    raise InvalidInputError(
+        f"turn_id {old.turn_id!r} is already used by another turn. To edit that one, call replace_turn."
+    )

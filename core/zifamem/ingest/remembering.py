@@ -1,0 +1,133 @@
+"""Memories that the app supplies or corrects, in its own words."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from zifamem.affect.emotion_head import read_emotion
+from zifamem.affect.strength import stability_of
+from zifamem.embedding.encoder import Encoder
+from zifamem.extraction.grounding import find_quote, is_supported
+from zifamem.extraction.notes import read_note
+from zifamem.facts.comparison import slot_of
+from zifamem.facts.drafts import draft_memory
+from zifamem.facts.reconcile import admit, delete_derived, related, settle, supersede
+from zifamem.records.clock import Clock
+from zifamem.records.emotion import EmotionSignal
+from zifamem.records.errors import InvalidInputError
+from zifamem.records.inputs import MAX_MEMORY_CHARS, Ids, check_emotion, check_text
+from zifamem.records.kinds import Kind, MemoryCategory
+from zifamem.records.memories import MemoryRecord, MemoryStatus, Origin
+from zifamem.records.turns import ConversationTurn, Speaker
+from zifamem.storage.ledger import Ledger
+from zifamem.storage.ledgers import Ledgers
+from zifamem.storage.search_data import SearchData, searchable_memory
+from zifamem.storage.vectors import Vectors
+from zifamem.text.secrets import mask, secret_spans
+
+_QUOTABLE_TURNS = 200
+
+
+class Notes:
+    def __init__(
+        self, ledgers: Ledgers, encoder: Encoder, vectors: Vectors, clock: Clock, blocked: Collection[str]
+    ) -> None:
+        self._ledgers = ledgers
+        self._encoder = encoder
+        self._vectors = vectors
+        self._clock = clock
+        self._blocked = blocked
+
+    def draft(
+        self,
+        ids: Ids,
+        text: str,
+        category: MemoryCategory | None,
+        at: datetime | None,
+        emotion: EmotionSignal | None,
+        like: MemoryRecord | None = None,
+    ) -> tuple[MemoryRecord, SearchData]:
+        """A memory in the app's own words, ready to store. `like` is the one that it corrects, if any."""
+        text = check_text(text, limit=MAX_MEMORY_CHARS, blank=False).strip()
+        if secret_spans(text):
+            raise InvalidInputError(
+                "text seems to hold a password, card number or key, and those are never remembered."
+            )
+        emotion = check_emotion(emotion)
+        at = self._clock.time(at)
+        with self._ledgers.read(ids) as ledger:
+            local = at.astimezone(self._clock.zone(ledger.pair.timezone, at))
+        claim = read_note(text, category, local, self._encoder, like)
+        speaker = Speaker.AGENT if claim.kind == Kind.SELF else Speaker.USER
+        emotion = emotion or read_emotion([claim.text], self._encoder)
+        memory = draft_memory(claim, ConversationTurn(*ids, "", speaker, text, at, emotion=emotion), Origin.APP)
+        search = self._vectors.try_embed([searchable_memory(memory)])[0]
+        return replace(memory, stability=stability_of(memory.kind, emotion)), search
+
+    def remember(self, draft: MemoryRecord, search: SearchData, quote: str | None) -> MemoryRecord:
+        with self._ledgers.write((draft.user_id, draft.agent_id)) as ledger:
+            if ledger.pair.paused:
+                raise InvalidInputError("Memory is paused for this user. Call resume first.")
+            if not self.allows(ledger, draft):
+                raise InvalidInputError(f"The category {draft.category} is not allowed for this user.")
+            draft, spans = _grounded(ledger, draft, quote)
+            return ledger.memories.with_evidence([self.store(ledger, draft, search, spans)])[0]
+
+    def correct(self, old: MemoryRecord, text: str, quote: str | None) -> MemoryRecord | None:
+        ids = (old.user_id, old.agent_id)
+        draft, search = self.draft(ids, text, old.category, None, None, like=old)
+        with self._ledgers.write(ids, create=False) as ledger:
+            for latest in ledger.memories.with_ids([old.memory_id]):
+                if latest.status is not MemoryStatus.CURRENT:
+                    raise InvalidInputError(f"Only a current memory can be corrected, and this one is {latest.status}.")
+                kept = {
+                    name: getattr(latest, name)
+                    for name in ("importance", "pinned", "metadata", "story", "owner", "source_session_id")
+                }
+                draft = replace(draft, **kept, strength=latest.strength, said_at=max(draft.said_at, latest.said_at))
+                draft, spans = _grounded(ledger, draft, quote, known=latest.text)
+                memory = ledger.memories.add(
+                    replace(draft, slot=slot_of(draft)), self._vectors.storable(ledger, search)
+                )
+                ledger.memories.cite(memory.number, spans)
+                supersede(ledger, latest, memory)
+                delete_derived(ledger, [latest.number])
+                return ledger.memories.with_evidence([settle(ledger, memory, related(ledger, memory))])[0]
+        return None
+
+    def allows(self, ledger: Ledger, draft: MemoryRecord) -> bool:
+        return not ledger.pair.paused and draft.category not in ledger.pair.blocked_with(self._blocked)
+
+    def store(
+        self, ledger: Ledger, draft: MemoryRecord, search: SearchData, spans: Sequence[tuple[int, int, int]]
+    ) -> MemoryRecord:
+        return admit(ledger, draft, self._vectors.storable(ledger, search), spans)
+
+
+def _grounded(
+    ledger: Ledger, draft: MemoryRecord, quote: str | None, known: str = ""
+) -> tuple[MemoryRecord, list[tuple[int, int, int]]]:
+    """The draft, tied to the latest of the user's turns that holds the quote, and the span to cite."""
+    if quote is None:
+        return draft, []
+    quote = check_text(quote, "quote", limit=MAX_MEMORY_CHARS)
+    for turn in reversed(ledger.turns.find(limit=_QUOTABLE_TURNS)):
+        if (
+            turn.speaker is Speaker.USER
+            and turn.eligible
+            and not turn.withdrawal_id
+            and (span := find_quote(mask(turn.text), quote))
+        ):
+            if not is_supported(draft.text, turn.text, span, known):
+                raise InvalidInputError(
+                    "The quote does not support that fact. Keep to what the user stated, in their words."
+                )
+            said_at = draft.said_at if known else turn.created_at
+            source = {
+                "turn": turn.number,
+                "story": turn.story,
+                "source_session_id": turn.session_id,
+                "said_at": said_at,
+            }
+            return replace(draft, origin=Origin.LLM, **source), [(turn.number, *span)]  # type: ignore[arg-type]
+    raise InvalidInputError("The quote is not in any of the user's recent messages. Copy their exact words.")
