@@ -2,12 +2,13 @@
 
 import os
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from zifamem.background.vector_index import BUILTIN, VectorIndex, open_index
 from zifamem.embedding.embedders import LOCAL_IDENTITY, LocalEmbedder, OpenAIEmbedder, adapt
@@ -32,10 +33,13 @@ def _listed(value: Any) -> Any:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
 
 
-class Settings(BaseModel):
+class Settings(BaseSettings):
     """docs/configuration.md describes each setting."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    # In a variable a list is comma-separated, so nothing is decoded as JSON.
+    model_config = SettingsConfigDict(
+        env_prefix=_PREFIX, env_ignore_empty=True, enable_decoding=False, frozen=True, extra="forbid", defer_build=True
+    )
 
     store: Any = Field(DEFAULT_STORE, repr=False)  # a URL can hold a password
     vectors: Any = BUILTIN
@@ -69,17 +73,16 @@ class Settings(BaseModel):
 
 def load_settings(arguments: dict[str, Any]) -> Settings:
     """An argument of None counts as not given."""
-    variables = {
-        name.removeprefix(_PREFIX).lower(): value
+    # pydantic-settings passes over a variable that names no field, which would hide a misspelt one.
+    variables = [
+        name.removeprefix(_PREFIX).lower()
         for name, value in os.environ.items()
         if name.startswith(_PREFIX) and not name.startswith(f"{_PREFIX}TEST_") and value
-    }
+    ]
     _check_keys(variables, "environment variable", lambda key: _PREFIX + key.upper())
     _check_keys(arguments, "setting", str)
     try:
-        return Settings.model_validate(
-            variables | {key: value for key, value in arguments.items() if value is not None}
-        )
+        return Settings(**{key: value for key, value in arguments.items() if value is not None})
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors())
         raise ConfigError(f"Invalid setting. {'; '.join(problems)}") from None
@@ -109,8 +112,8 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
     return values
 
 
-def _check_keys(values: dict[str, Any], what: str, spell: Callable[[str], str]) -> None:
-    if unknown := [key for key in values if key not in Settings.model_fields]:
+def _check_keys(keys: Iterable[str], what: str, spell: Callable[[str], str]) -> None:
+    if unknown := [key for key in keys if key not in Settings.model_fields]:
         raise ConfigError(
             f"Unknown {what}: {spell(unknown[0])}. Valid ones: {', '.join(map(spell, Settings.model_fields))}."
         )
