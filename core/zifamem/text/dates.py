@@ -1,4 +1,9 @@
-"""Resolve English time expressions against the day they were said on."""
+"""Resolve English time expressions against the day they were said on.
+
+dateparser (1.5.1) does not serve here. Even when told the tense, its first match is right in only four of the eight
+cases in `test_dates_resolve_against_the_turn`: it takes "We" for Wednesday and "the 2nd" for February, and guesses at
+"04/05". Loading it would also add about 0.3 s to start-up.
+"""
 
 import calendar
 import re
