@@ -31,6 +31,14 @@ def test_a_memorys_life(zifamem):
     assert zifamem("export", "--user", "u", "-o", "u.json")[0] == 2
     assert zifamem("import", "u.json", "--user", "copy", "--json")[1] == {"turns": 0, "memories": 1}
     assert zifamem("consolidate", "--json")[1]["pairs"] >= 1
+    assert zifamem("relearn", "--user", "u", "--json")[1] == {
+        "pairs": 1,
+        "turns": 0,
+        "before": 0,
+        "after": 0,
+        "kept": 1,
+    }
+    assert zifamem("relearn", "--user", "nobody")[0] == 2
     assert zifamem("reindex")[0] == zifamem("worker", "--once")[0] == zifamem("doctor")[0] == 0
     assert zifamem("forget", record["memory_id"], "--user", "copy", "--yes")[0] == 2
     assert zifamem("forget", record["memory_id"], "--yes")[0] == zifamem("erase", "--user", "copy", "--yes")[0] == 0

@@ -63,10 +63,10 @@ def test_erasure_reaches_every_file_while_the_store_is_open_and_nothing_brings_i
     memory.reindex()
     assert "zorvex" not in everywhere(memory)
     assert on_disk("zorvex") == []
-    assert recalled(memory, "boat", user="other") == ["User's boat is called Quillon"]
+    assert recalled(memory, "boat", user="other") == ["My boat is called Quillon."]
 
     say(memory, "My boat is called Zorvex.", session="new")
-    assert "User's boat is called Zorvex" in known(memory)
+    assert "My boat is called Zorvex." in known(memory)
 
 
 def test_forgetting_keeps_other_facts_and_the_transcripts_shape(memory):
@@ -80,12 +80,12 @@ def test_forgetting_keeps_other_facts_and_the_transcripts_shape(memory):
     assert after[3].text == "[forgotten] How are the bees?"
 
 
-def test_forgetting_one_of_a_list_keeps_the_rest_and_spares_unrelated_turns(memory):
+def test_forgetting_one_clause_keeps_the_rest_and_spares_unrelated_turns(memory):
     say(memory, "spilled coffee on the bus lol", session="old")
-    say(memory, "I love coffee and figs.", "A: Coffee, nice.")
-    memory.forget(memory_about(memory, "likes coffee").memory_id)
-    assert said(memory) == ["spilled coffee on the bus lol", "[forgotten] figs.", "[forgotten]"]
-    assert "User likes figs" in known(memory)
+    say(memory, "I love coffee and I love figs.", "A: Coffee, nice.")
+    memory.forget(memory_about(memory, "love coffee").memory_id)
+    assert said(memory) == ["spilled coffee on the bus lol", "[forgotten] I love figs.", "[forgotten]"]
+    assert "I love figs." in known(memory)
 
 
 def test_forgetting_takes_repeats_and_does_not_revive_what_was_replaced(memory):
@@ -133,7 +133,7 @@ def test_erasing_a_session_keeps_what_was_also_said_elsewhere(memory):
     say(memory, "I keep bees.", session="other")
     say(memory, "I keep bees.", "My boat is called Zorvex.")
     assert memory.erase_session(user_id="u", session_id="s")
-    assert known(memory) == ["User keeps bees"]
+    assert known(memory) == ["I keep bees."]
     assert said(memory) == ["I keep bees."]
     assert on_disk("zorvex") == []
     assert not memory.erase_session(user_id="u", session_id="s")
@@ -145,7 +145,7 @@ def test_a_correction_changes_only_that_fact(memory):
     memory.correct(memory_about(memory, "Oslo").memory_id, text="Bergen")
     profile = memory.get_profile(user_id="u")
     assert (profile.people, profile.identity["city"]) == (["User has a rabbit"], "Bergen")
-    assert "User teaches maths" in known(memory)
+    assert "I teach maths." in known(memory)
     assert recalled(memory, "what pet do I have?")[0] == "User has a rabbit"
     assert all(found.past for found in memory.recall(user_id="u", query="ferret") if "ferret" in found.text)
 
@@ -155,7 +155,7 @@ def test_while_paused_nothing_is_kept_or_recalled_but_boundaries(memory):
     memory.pause("u")
     say(memory, "My boat is called Zorvex.")
     assert on_disk("zorvex") == []
-    assert prompt(memory, "bees", session_id="s") == '[Boundaries]\n- User asked: "Never call me sweetie"'
+    assert prompt(memory, "bees", session_id="s") == '[Boundaries]\n- User said: "Never call me sweetie."'
     memory.resume("u")
     assert "bees" in prompt(memory, "bees")
     assert len(said(memory)) == 2
@@ -172,7 +172,7 @@ def test_an_opt_out_outlives_erasure(memory):
 def test_a_category_that_the_app_does_not_allow_is_never_stored(open_memory):
     memory = open_memory(blocked_categories=["health"])
     say(memory, "I take sertraline and I keep bees.", "A: Sertraline can help.")
-    assert known(memory) == ["User keeps bees"]
+    assert known(memory) == ["I keep bees."]
     assert "sertraline" not in (said(memory)[0] + prompt(memory, "sertraline", session_id="s")).lower()
     with pytest.raises(ValueError, match="not allowed"):
         memory.remember(user_id="u", text="Has asthma", category="health")
@@ -182,10 +182,10 @@ def test_a_users_consent_withdraws_a_category_until_it_is_given_again(memory):
     say(memory, "I have asthma.", "I keep bees.")
     memory.set_consent("u", blocked_categories=["health"])
     say(memory, "I take sertraline.")
-    assert known(memory) == ["User keeps bees"]
+    assert known(memory) == ["I keep bees."]
     assert "asthma" not in prompt(memory, "asthma", session_id="s")
     memory.set_consent("u", blocked_categories=[])
-    assert known(memory) == ["User has asthma", "User keeps bees"]
+    assert known(memory) == ["I have asthma.", "I keep bees."]
 
 
 def test_forgetting_a_common_name_leaves_other_facts_with_that_word(memory):
@@ -200,7 +200,7 @@ def test_forgetting_one_memory_of_a_blocked_category_leaves_the_rest(memory):
     memory.set_consent("u", blocked_categories=["health"])
     memory.forget(diabetes)
     memory.set_consent("u", blocked_categories=[])
-    assert known(memory) == ["User has asthma"]
+    assert known(memory) == ["I have asthma."]
 
 
 @pytest.mark.parametrize(
@@ -235,7 +235,7 @@ def test_a_wish_to_forget_spares_someone_elses_fact_and_hides_a_note(memory):
     say(memory, "hi", session="later")
     memory.leave(user_id="u", session_id="later", note="Ask how their diabetes is going")
     say(memory, "Please forget that I have diabetes.")
-    assert known(memory) == ["User's sister has diabetes"]
+    assert known(memory) == ["My sister has diabetes."]
     assert "Ask how" not in memory.arrive(user_id="u").to_prompt()
 
 
@@ -244,7 +244,7 @@ def test_editing_one_part_of_a_turn_revives_nothing_in_the_rest(memory):
     memory.correct(memory_about(memory, "Oslo").memory_id, text="Bergen")
     memory.withdraw(memory_about(memory, "diabetes").memory_id)
     memory.replace_turn(user_id="u", turn_id=turn.turn_id, text="I love plums. I have diabetes. I live in Oslo.")
-    assert sorted(known(memory)) == ["User lives in Bergen", "User loves plums"]
+    assert sorted(known(memory)) == ["I love plums.", "User lives in Bergen"]
 
 
 def test_a_replaced_fact_is_not_current_through_an_echo_or_a_restatement(memory):

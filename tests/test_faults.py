@@ -108,7 +108,7 @@ def test_another_embedder_is_refused_until_a_reindex_which_resumes(open_memory, 
     memory = open_memory(embedder=embedder)
     assert memory.reindex() == []
     assert {"I play the violin.", "I keep bees."} <= set(embedder.texts)
-    assert recalled(memory, "bees")[0] == "User keeps bees"
+    assert recalled(memory, "bees")[0] == "I keep bees."
 
 
 def free_port():
@@ -151,7 +151,7 @@ def test_a_vector_server_that_goes_down_and_comes_back_full_or_empty(open_memory
         say(memory, "I'm allergic to shellfish.", "I play the violin.")
         say(neighbour, "I play the tuba.")
         assert memory.flush() == neighbour.flush() == []
-        assert (count(1), recalled(neighbour, "music")) == (4, ["User plays the tuba"])
+        assert (count(1), recalled(neighbour, "music")) == (4, ["I play the tuba."])
         neighbour.close()
 
     assert recalled(memory, "prawns") == ["User is allergic to shellfish"]

@@ -54,7 +54,7 @@ def test_users_are_kept_apart(indexed):
     say(indexed, "I love lobster.", user="other")
     indexed.flush()
     assert recalled(indexed, "seafood") == ["User is allergic to shellfish"]
-    assert recalled(indexed, "seafood", user="other") == ["User loves lobster"]
+    assert recalled(indexed, "seafood", user="other") == ["I love lobster."]
 
 
 def test_edits_and_erasures_are_followed(indexed):

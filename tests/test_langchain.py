@@ -51,7 +51,7 @@ def test_messages_come_back_exactly_and_only_the_users_words_are_learned(open_me
     memory = open_memory()
     assert history_of(memory).messages == EXCHANGE
     assert said(memory) == ["I grow chillies\nI keep bees", "Sunny."]
-    assert known(memory) == ["User grows chillies", "User keeps bees"]
+    assert known(memory) == ["I grow chillies", "I keep bees"]
 
 
 @pytest.mark.parametrize(("window", "first"), [(2, 4), (3, 4), (4, 2), (99, 0)])
@@ -81,7 +81,7 @@ def test_clear_keeps_long_term_memory_and_erase_does_not(memory):
     history.clear()
     assert (history.messages, len(known(memory))) == ([], 2)
     history.erase()
-    assert known(memory) == ["User plays the violin"]
+    assert known(memory) == ["I play the violin."]
     assert said(memory) == ["I play the violin."]
 
 

@@ -73,7 +73,7 @@ async def test_each_turn_is_recorded_once_through_a_tool_loop(memory, how):
         elif how == "ainvoke":
             await result
     assert said(memory, session_id="s") == ["I keep bees.", "Sunny.", "Thanks", "Noted, number 4."]
-    assert known(memory) == ["User keeps bees"]
+    assert known(memory) == ["I keep bees."]
 
 
 @pytest.mark.parametrize("side", ["before", "after"])
@@ -95,7 +95,7 @@ def test_sending_again_after_a_failure_is_one_turn(memory):
     agent, _ = agent_of(memory, ConnectionError(), "Hi.")
     with pytest.raises(ConnectionError):
         ask(agent, "I keep bees.")
-    assert known(memory) == ["User keeps bees"]
+    assert known(memory) == ["I keep bees."]
     ask(agent, "I keep bees.")
     ask(agent, "I keep bees.")
     assert said(memory) == ["I keep bees.", "Hi.", "I keep bees.", "Noted, number 3."]

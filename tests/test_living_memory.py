@@ -94,7 +94,7 @@ def test_consolidation_merges_with_the_evidence_and_is_safe_to_repeat(memory, cl
         "I like white wine.",
     )
     assert memory.consolidate(user_id="u").merged == 1
-    assert len(memory_about(memory, "swims").evidence) == 2
+    assert len(memory_about(memory, "swim").evidence) == 2
     before = memory.export_user("u")
     assert len(known(memory)) == 3
     assert memory.consolidate(user_id="u").merged == 0
@@ -103,12 +103,12 @@ def test_consolidation_merges_with_the_evidence_and_is_safe_to_repeat(memory, cl
 
 
 def test_consolidation_settles_a_missed_contradiction(memory, clock):
-    memory.remember(user_id="u", text="User owns a red motorbike", category="fact")
+    memory.remember(user_id="u", text="User has a bicycle", category="fact")
     clock.advance(days=1)
-    memory.remember(user_id="u", text="User doesn't own a motorbike", category="fact")
+    memory.remember(user_id="u", text="User got rid of their bike", category="fact")
     assert len(known(memory)) == 2
     assert memory.consolidate_due()["u", "default"].replaced == 1
-    assert known(memory) == ["User doesn't own a motorbike"]
+    assert known(memory) == ["User got rid of their bike"]
 
 
 def test_old_minor_episodes_roll_up_and_come_back_if_one_is_erased(memory, clock):
@@ -116,13 +116,13 @@ def test_old_minor_episodes_roll_up_and_come_back_if_one_is_erased(memory, clock
         memory,
         clock,
         "I lost my wallet today.",
-        "I got a parking fine today.",
+        "I crashed my bike today.",
         "I missed my flight today.",
         "We got engaged today!",
     )
     clock.advance(days=150)
     assert memory.consolidate(user_id="u").rolled_up == 1
-    assert [text[:14] for text in known(memory)] == ["In March 2026:", "User got engag"]
+    assert [text[:14] for text in known(memory)] == ["In March 2026:", "We got engaged"]
     assert "wallet" in recalled(memory, "when did I lose my wallet?")[0]
     (wallet,) = [
         item
@@ -199,7 +199,7 @@ def test_retention_is_opt_in_and_removes_the_weakest_first(open_memory, clock):
     memory = open_memory(keep_turns_days=30, max_memories=2)
     say(memory, "hello")
     memory.consolidate(user_id="u")
-    assert (said(memory), known(memory)) == (["hello"], ["User has asthma", "User keeps bees"])
+    assert (said(memory), known(memory)) == (["hello"], ["I have asthma.", "I keep bees."])
     clock.advance(days=1)
     memory.flush()
     clock.advance(days=31)
@@ -235,7 +235,7 @@ def test_links_bring_along_memories_that_share_a_person_or_were_used_together(op
     say(memory, "My sister Ana is a pilot.", "I keep bees.", "My sister Ana loves opera.", "I play the violin.")
     assert any("opera" in text for text in recalled(memory, "aviation jobs"))
     assert not any("opera" in text for text in recalled(open_memory(disabled_signals=["links"]), "aviation jobs"))
-    assert "User plays the violin" not in recalled(memory, "beekeeping")
+    assert "I play the violin." not in recalled(memory, "beekeeping")
     for _ in range(3):
         say(
             memory,
@@ -243,7 +243,7 @@ def test_links_bring_along_memories_that_share_a_person_or_were_used_together(op
             used=[memory_about(memory, word).memory_id for word in ("bees", "violin")],
             session="other",
         )
-    assert "User plays the violin" in recalled(memory, "beekeeping")
+    assert "I play the violin." in recalled(memory, "beekeeping")
 
 
 def test_revisiting_a_memory_in_another_mood_shifts_its_emotion_and_keeps_the_first(memory, clock):
@@ -280,7 +280,7 @@ def test_reactions_in_chat_reinforce_weaken_and_correct(memory):
     assert memory_about(memory, "ferret").strength == ferret.strength
     say(memory, "A: How is your ferret?", used=[jazz.memory_id, ferret.memory_id])
     say(memory, "That's not right. I have a rabbit.")
-    assert known(memory) == ["User loves jazz", "User has a rabbit"]
+    assert known(memory) == ["I love jazz.", "I have a rabbit."]
 
 
 def test_feedback_from_the_app(memory):
@@ -297,7 +297,7 @@ def test_feedback_from_the_app(memory):
 
 
 def test_the_kind_of_support_that_the_user_wants_shows_in_the_context(memory, clock):
-    say(memory, "A: You could try making a list.", "that helped, I feel better")
+    say(memory, "I feel awful. Just tell me what to do.")
     assert "practical advice" in prompt(memory, "hi")
     clock.advance(minutes=1)
     memory.feedback(user_id="u", support="distraction")

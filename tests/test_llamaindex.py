@@ -93,7 +93,7 @@ def test_the_chat_comes_back_exactly_after_a_restart(open_memory):
     ours(open_memory()).put_messages(messages)
     memory = open_memory()
     assert ours(memory).get_all() == messages
-    assert known(memory) == ["User grows chillies"]
+    assert known(memory) == ["I grow chillies"]
     assert [
         message.text for message in ZifaChatMessageHistory(memory=memory, user_id="u", session_id="s").messages
     ] == ["I grow chillies", "Sunny."]
@@ -221,5 +221,5 @@ async def test_the_event_loop_is_never_blocked(open_memory, make):
     async with ticking(embedder):
         await agent.run("I keep bees.", memory=wrapper)
         (node, *_) = await ZifaRetriever(memory=memory, user_id="u").aretrieve("bees")
-    assert node.text == "User keeps bees"
+    assert node.text == "I keep bees."
     assert node.node_id in agent.llm.prompts[-1][-1].content

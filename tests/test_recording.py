@@ -32,7 +32,7 @@ def test_an_in_memory_store_lasts_as_long_as_its_object_and_writes_no_file(tmp_p
     with ZifaMemory(store=store) as memory:
         say(memory, "I keep bees.")
     with ZifaMemory(store=store) as memory:
-        assert known(memory) == ["User keeps bees"]
+        assert known(memory) == ["I keep bees."]
     assert not list(tmp_path.iterdir())
 
 
@@ -115,7 +115,7 @@ def test_bulk_and_single_recording_learn_the_same(memory):
     assert (
         known(memory, history=True)
         == known(memory, "single", history=True)
-        == ["User lives in Lyon", "User moved to Porto"]
+        == ["User lives in Lyon", "User lives in Porto"]
     )
 
 
@@ -131,7 +131,7 @@ def test_editing_or_deleting_a_turn_redoes_what_was_learned(memory):
     say(memory, "I live in Oslo.")
     turn = say(memory, "I moved to Porto.")
     memory.replace_turn(user_id="u", turn_id=turn.turn_id, text="I moved to Quito.")
-    assert known(memory, history=True) == ["User lives in Oslo", "User moved to Quito"]
+    assert known(memory, history=True) == ["User lives in Oslo", "User lives in Quito"]
     assert not any("Porto" in text for text in recalled(memory, "Porto"))
     assert memory.delete_turn(user_id="u", turn_id=turn.turn_id)
     assert memory.get_profile(user_id="u").identity == {"city": "Oslo"}

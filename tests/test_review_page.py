@@ -49,7 +49,7 @@ def test_every_page_shows_only_this_user_and_links_stay_under_the_mount(client):
             link.startswith(("/account/memory/", "#", "data:"))
             for link in re.findall(r'(?:href|action|src)="(.*?)"', page.text)
         )
-    assert "You keep bees" in client.get("/why?q=bees").text
+    assert "I keep bees." in client.get("/why?q=bees").text
     assert "Zorvex" not in client.get("/export").text
 
 
@@ -72,7 +72,7 @@ def test_on_its_own_it_needs_the_token(memory):
     client = TestClient(operator_app(memory, "sesame"))
     assert {client.get(path).status_code for path in ("/", "/?token=wrong", "/export?user=u")} == {401}
     link = re.search(r'href="(/memories.*?)"', client.get("/?token=sesame").text)[1]
-    assert "You keep bees" in client.get(link).text
+    assert "I keep bees." in client.get(link).text
 
 
 def test_a_post_from_another_site_is_refused(client, memory):

@@ -154,7 +154,7 @@ def test_chat_logs(memory, text):
     with pytest.raises(InvalidInputError, match="user_id"):
         memory.import_file(write("log", text))
     assert [memory.import_file("log", user_id="u").turns for _ in range(2)] == [3, 0]
-    assert known(memory) == ["User keeps bees", "User's name is José"]
+    assert known(memory) == ["I keep bees.", "User's name is José"]
     assert memory.list_turns(user_id="u")[0].created_at.isoformat() == "2026-01-05T08:00:00+00:00"
     memory.erase_user("u")
     assert memory.import_file("log", user_id="u").turns == 0
@@ -194,7 +194,7 @@ def test_a_json_store_lasts_and_refuses_a_second_writer():
             ZifaMemory(store=JsonMemoryStore("memory.json"))
     code = "from helpers import *; from zifamem import *\n"
     code += "print(recalled(ZifaMemory(store=JsonMemoryStore('memory.json')), 'honey'))"
-    assert run_python(code) == "['User keeps bees']\n"
+    assert run_python(code) == "['I keep bees.']\n"
 
 
 def test_a_json_store_that_cannot_be_written_changes_nothing(monkeypatch):

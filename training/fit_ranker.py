@@ -13,11 +13,11 @@ import numpy as np
 from scipy.optimize import minimize
 
 from zifamem import ZifaMemory
-from zifamem.apps.evaluation.retrieval import Chat, locomo_chats, madial_chats, prefeval_chats
-from zifamem.engine.answering import asking, check_query
+from zifamem.apps.evaluation.retrieval import BenchmarkChat, locomo_chats, madial_chats, prefeval_chats
 from zifamem.recall.candidates import match_keywords
 from zifamem.recall.ranking import relevant
-from zifamem.recall.search import Scope, find_candidates
+from zifamem.recall.search import find_candidates
+from zifamem.records.inputs import check_query
 
 WEIGHTS = Path(__file__).parent.parent / "core/zifamem/weights/ranking.json"
 FOLDS = 5
@@ -53,7 +53,7 @@ class Question:
         return relevant(self.evidence, self.size)
 
 
-def own_chat(path: Path) -> Chat:
+def own_chat(path: Path) -> BenchmarkChat:
     turns, questions, day = [], [], datetime.now(UTC)
     for line in path.read_text(encoding="utf-8").splitlines():
         if line.startswith("# "):
@@ -65,10 +65,10 @@ def own_chat(path: Path) -> Chat:
             speaker = ("user" if not turns or turns[0]["name"] == match[2] else "agent") if named else match[2]
             ids = {"user_id": "u", "session_id": str(day.date()), "turn_id": match[1]}
             turns.append({**ids, "speaker": speaker, "name": match[2] if named else None, "text": match[3], "at": day})
-    return Chat(turns, questions, day + timedelta(1))
+    return BenchmarkChat(turns, questions, day + timedelta(1))
 
 
-def filled(store: Path, chat: Chat, start_from: Path | None = None) -> Path:
+def filled(store: Path, chat: BenchmarkChat, start_from: Path | None = None) -> Path:
     """Stores are kept between runs. Delete them after changing the extractor."""
     if not store.exists():
         if start_from:
@@ -79,15 +79,15 @@ def filled(store: Path, chat: Chat, start_from: Path | None = None) -> Path:
     return store
 
 
-def questions_of(source: str, store: Path, chat: Chat, fold: int | None) -> Iterator[Question]:
+def questions_of(source: str, store: Path, chat: BenchmarkChat, fold: int | None) -> Iterator[Question]:
     with ZifaMemory(store=store, background=False) as memory:
         numbers = {turn.turn_id: turn.number for turn in memory.list_turns(user_id="u")}
         for at, (query, wanted) in enumerate(chat.questions):
-            with asking(memory._runtime, ("u", "default"), check_query(query), chat.asked_at) as ask:
-                working_set, scope = ask.working_set, Scope(10, chat.asked_at, ask.muted)
-                found = find_candidates(
-                    working_set, ask.query, match_keywords(working_set, ask.query), ask.dense, None, scope
-                )
+            with memory._runtime.recaller.open_search(
+                ("u", "default"), check_query(query), 10, chat.asked_at
+            ) as search:
+                working_set = search.working_set
+                found = find_candidates(search, match_keywords(working_set, search.query))
                 right = np.isin(
                     working_set.rows["number"][found.rows], [numbers[name] for name in wanted if name in numbers]
                 )
@@ -113,7 +113,8 @@ def gather(data: Path, work: Path) -> list[Question]:
         questions += questions_of(source, filled(work / f"{path.stem}.db", chat), chat, at)
     for at, chat in enumerate(prefeval_chats(data / "prefeval")):
         filler = filled(
-            work / "filler.db", Chat([turn for turn in chat.turns if "filler" in turn["turn_id"]], [], chat.asked_at)
+            work / "filler.db",
+            BenchmarkChat([turn for turn in chat.turns if "filler" in turn["turn_id"]], [], chat.asked_at),
         )
         questions += questions_of("prefeval", filled(work / f"prefeval-{at}.db", chat, filler), chat, at)
     for chat in madial_chats(data / "madial_bench"):

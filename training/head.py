@@ -1,10 +1,12 @@
-"""What both heads share: a copy of MiniLM's upper layers, the training loop, and export to int8 ONNX."""
+"""What the heads share: a copy of MiniLM's upper layers, the training loop, and export to int8 ONNX."""
 
 import json
 import random
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -41,24 +43,28 @@ class Layer(nn.Module):
             )
             return module
 
-        self.qkv = load(nn.Linear(WIDTH, 3 * WIDTH), *(f"attention.self.{part}" for part in ("query", "key", "value")))
+        self.query = load(nn.Linear(WIDTH, WIDTH), "attention.self.query")
+        self.key_value = load(nn.Linear(WIDTH, 2 * WIDTH), "attention.self.key", "attention.self.value")
         self.mix = load(nn.Linear(WIDTH, WIDTH), "attention.output.dense")
         self.mix_norm = load(nn.LayerNorm(WIDTH, eps=1e-12), "attention.output.LayerNorm")
         self.widen = load(nn.Linear(WIDTH, 4 * WIDTH), "intermediate.dense")
         self.narrow = load(nn.Linear(4 * WIDTH, WIDTH), "output.dense")
         self.out_norm = load(nn.LayerNorm(WIDTH, eps=1e-12), "output.LayerNorm")
 
-    def forward(self, states: Tensor, padding: Tensor | None) -> Tensor:
+    def forward(self, states: Tensor, padding: Tensor | None, context: Tensor | None = None) -> Tensor:
+        """`context` is looked at but not updated, which costs a sixth as much. `padding` covers it too."""
         batch = states.shape[0] if padding is not None else 1
-        query, key, value = (
-            self.qkv(states).reshape(batch, -1, 3 * HEADS, WIDTH // HEADS).transpose(1, 2).split(HEADS, 1)
+        query, looked_at = self.query(states), states if context is None else torch.cat([states, context], 1)
+        query = query.reshape(batch, -1, HEADS, WIDTH // HEADS).transpose(1, 2)
+        key, value = (
+            self.key_value(looked_at).reshape(batch, -1, 2 * HEADS, WIDTH // HEADS).transpose(1, 2).split(HEADS, 1)
         )
         scores = query @ key.transpose(2, 3) * (WIDTH // HEADS) ** -0.5
         if padding is not None:
             scores = scores.masked_fill(padding[:, None, None, :], -1e4)
         attended = (scores.softmax(-1) @ value).transpose(1, 2).reshape(batch, -1, WIDTH)
-        states = self.mix_norm(states + F.dropout(self.mix(attended), 0.1, self.training))
-        return self.out_norm(states + F.dropout(self.narrow(F.gelu(self.widen(states))), 0.1, self.training))
+        states = self.mix_norm(states + dropout(self.mix(attended), self.training))
+        return self.out_norm(states + dropout(self.narrow(F.gelu(self.widen(states))), self.training))
 
 
 class Trunk(nn.Module):
@@ -68,21 +74,44 @@ class Trunk(nn.Module):
         super().__init__()
         pretrained = load_file(hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "model.safetensors"))
         self.layers = nn.ModuleList(Layer(pretrained, index) for index in range(below + 1, LAYERS))
-        self.marks = nn.Embedding(marks, WIDTH)
-        nn.init.zeros_(self.marks.weight)
+        self.marks = mark_vectors(marks)
 
-    def forward(self, states: Tensor, marks: Tensor, padding: Tensor | None) -> Tensor:
-        states = F.dropout(states, 0.05, self.training) + self.marks(marks)
-        for layer in self.layers:
-            states = layer(states, padding)
+    def forward(self, states: Tensor, marks: Tensor, padding: Tensor | None, contexts: Sequence[Tensor] = ()) -> Tensor:
+        """`contexts`, if given, has one for each layer."""
+        states = dropout(states, self.training) + self.marks(marks)
+        for layer, context in zip_longest(self.layers, contexts):
+            states = layer(states, padding, context)
         return states
 
 
-def stack(samples: Sequence[Sample], name: str, fill: float = 0) -> Tensor:
-    """Pad to a multiple of four tokens: each new shape costs the CPU kernels a compilation."""
-    rows = [torch.from_numpy(np.asarray(sample[name])) for sample in samples]
-    stacked = nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=fill)
-    return F.pad(stacked, (0, 0) * (stacked.dim() - 2) + (0, -stacked.shape[1] % 4), value=fill)
+def mark_vectors(count: int) -> nn.Embedding:
+    vectors = nn.Embedding(count, WIDTH)
+    nn.init.zeros_(vectors.weight)
+    return vectors
+
+
+def dropout(states: Tensor, training: bool) -> Tensor:
+    """Cut from one long mask: drawing each afresh takes a fifth of a step on a CPU."""
+    if not training:
+        return states
+    mask = _long_mask()
+    start = random.randrange(len(mask) - states.numel())
+    return states * mask[start : start + states.numel()].view(states.shape)
+
+
+@cache
+def _long_mask() -> Tensor:
+    return F.dropout(torch.ones(1 << 24), 0.1).bfloat16()
+
+
+def stack(samples: Sequence[Sample], name: str, fill: float = 0, multiple: int = 4) -> Tensor:
+    """Pad to a multiple of a few tokens: each new shape costs the CPU kernels a compilation."""
+    rows = [np.asarray(sample[name]) for sample in samples]
+    length = -(-max(map(len, rows)) // multiple) * multiple
+    stacked = np.full((len(rows), length, *rows[0].shape[1:]), fill, rows[0].dtype)
+    for padded, row in zip(stacked, rows, strict=True):
+        padded[: len(row)] = row
+    return torch.from_numpy(stacked)
 
 
 def inputs(samples: Sequence[Sample]) -> tuple[Tensor, Tensor, Tensor]:
@@ -92,13 +121,14 @@ def inputs(samples: Sequence[Sample]) -> tuple[Tensor, Tensor, Tensor]:
 
 def fit(
     model: nn.Module,
-    epoch_samples: Callable[[], list[Sample]],
-    loss_of: Callable[[Sequence[Sample]], Tensor],
+    epoch_samples: Callable[[], list[Any]],
+    loss_of: Callable[[Sequence[Any]], Tensor],
     *,
     epochs: int,
     rate: float,
     batch_size: int,
     after_epoch: Callable[[], str] = str,
+    length_of: Callable[[Any], float] = lambda sample: len(sample["marks"]),
 ) -> None:
     groups = [
         {
@@ -110,7 +140,7 @@ def fit(
     optimiser = torch.optim.AdamW(groups, weight_decay=0.01, fused=True)
     for epoch in range(epochs):
         started = time.monotonic()
-        samples = sorted(epoch_samples(), key=lambda sample: len(sample["marks"]) * random.uniform(0.85, 1.15))
+        samples = sorted(epoch_samples(), key=lambda sample: length_of(sample) * random.uniform(0.9, 1.1))
         batches = [samples[at : at + batch_size] for at in range(0, len(samples), batch_size)]
         random.shuffle(batches)
         model.train()
@@ -128,17 +158,20 @@ def fit(
         print(f"epoch {epoch + 1}: {time.monotonic() - started:.0f} s {after_epoch()}", flush=True)
 
 
-def export(model: nn.Module, path: Path, outputs: list[str], metadata: dict[str, Any]) -> None:
-    """Write `model(states, marks)` for one text. Seven-bit weights avoid overflow on CPUs without VNNI."""
+def export(
+    model: nn.Module, path: Path, outputs: list[str], metadata: dict[str, Any], context: dict[str, Tensor] | None = None
+) -> None:
+    """Write `model(states, marks, *context)` for one text. Seven-bit weights avoid overflow on CPUs without VNNI."""
+    own, context = {"states": torch.zeros(9, WIDTH), "marks": torch.zeros(9, dtype=torch.long)}, context or {}
     with tempfile.TemporaryDirectory() as scratch:
         full = Path(scratch) / "full.onnx"
         torch.onnx.export(
             model.eval(),
-            (torch.zeros(9, WIDTH), torch.zeros(9, dtype=torch.long)),
+            (*own.values(), *context.values()),
             full,
-            input_names=["states", "marks"],
+            input_names=[*own, *context],
             output_names=outputs,
-            dynamic_axes={"states": {0: "tokens"}, "marks": {0: "tokens"}},
+            dynamic_axes={name: {0: "tokens" if name in own else "context"} for name in own | context},
             opset_version=17,
             dynamo=False,
         )

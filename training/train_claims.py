@@ -1,10 +1,9 @@
-"""Train the claim tagger on the marked-up sentences in claims/."""
+"""Train the claim tagger on real chat, companion conversations, scenes and single lines."""
 
 import argparse
 import random
-import re
-from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -13,134 +12,200 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 import markup
-from head import WEIGHTS, WIDTH, Sample, Trunk, export, fit, inputs, seed_everything, stack
-from zifamem.embedding.encoder import CLAIM_LAYER, Encoder
-from zifamem.extraction.tagger import ROLES, decode, tagger_inputs
+from examples import Augmenter, Example, line_examples, real_examples, thinned, written_examples
+from head import WEIGHTS, WIDTH, Sample, Trunk, dropout, export, fit, inputs, mark_vectors, seed_everything, stack
+from zifamem.embedding.encoder import CLAIM_LAYER, Encoded, Encoder
+from zifamem.extraction.tagger import CONTEXT_MARKS, MARKS, ROLES, SIGNS, Earlier, tagger_inputs, word_places
+from zifamem.text.segments import sentence_spans
 
 KINDS = ["none", *sorted(markup.KINDS)]
 IGNORED = -100
-SWAPPABLE = re.compile(r"(\[(name|city|like|dislike|avoid)\|[^\]{]*\{)([^}]+)(\}[^\]{]*\])")
+POINTER = 64
+SIGN_WEIGHTS = {
+    "begins": 1,
+    "must": 0.5,
+    "story": 1,
+    "story goes on": 1,
+    "correction": 1,
+    "health": 0.3,
+    "other": 0.3,
+    "risk": 0.5,
+}
 
 
 class ClaimHead(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.trunk = Trunk(CLAIM_LAYER, marks=9)
-        self.out = nn.Linear(WIDTH, len(KINDS) + 1 + len(ROLES))
+        self.trunk = Trunk(CLAIM_LAYER, MARKS)
+        self.lower_marks, self.upper_marks = mark_vectors(CONTEXT_MARKS), mark_vectors(CONTEXT_MARKS)
+        self.out = nn.Linear(WIDTH, len(KINDS) + len(ROLES) + len(SIGNS) + 2 * POINTER)
+        self.context_keys = nn.Linear(WIDTH, POINTER)
 
-    def logits(self, states: Tensor, marks: Tensor, padding: Tensor | None) -> tuple[Tensor, ...]:
-        return self.out(self.trunk(states, marks, padding)).float().split([len(KINDS), 1, len(ROLES)], -1)
+    def logits(
+        self, states: Tensor, marks: Tensor, lower: Tensor, upper: Tensor, context_marks: Tensor, padding: Tensor | None
+    ) -> tuple[Tensor, ...]:
+        """The last is where each token points: at a token of the message or its context, or at the first for none."""
+        lower = dropout(lower, self.training) + self.lower_marks(context_marks).to(lower.dtype)
+        upper = dropout(upper, self.training) + self.upper_marks(context_marks).to(upper.dtype)
+        read = self.out(self.trunk(states, marks, padding, [lower, lower, upper, upper]))
+        kinds, roles, signs, queries, keys = read.split([len(KINDS), len(ROLES), len(SIGNS), POINTER, POINTER], -1)
+        leans = queries @ torch.cat([keys, self.context_keys(upper)], 1).transpose(1, 2) * POINTER**-0.5
+        return kinds.float(), roles.float(), signs.float(), leans.float()
 
-    def forward(self, states: Tensor, marks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        kinds, begins, roles = self.logits(states[None], marks[None], None)
-        return kinds[0].softmax(-1), begins[0, :, 0].sigmoid(), roles[0].softmax(-1)
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        kinds, roles, signs, leans = self.logits(*(tensor[None] for tensor in tensors), None)
+        return kinds[0].softmax(-1), roles[0].softmax(-1), signs[0].sigmoid(), leans[0].softmax(-1)
 
     def loss(self, batch: Sequence[Sample]) -> Tensor:
-        kinds, begins, roles = self.logits(*inputs(batch))
-        true_kinds, true_begins, true_roles = (stack(batch, name, IGNORED) for name in ("kinds", "begins", "roles"))
+        states, marks, padding = inputs(batch)
+        lower, upper = (stack(batch, name, multiple=16).bfloat16() for name in ("lower", "upper"))
+        context_marks = stack(batch, "context_marks", -1, 16)
+        padding = torch.cat([padding, context_marks < 0], 1)
+        kinds, roles, signs, leans = self.logits(states, marks, lower, upper, context_marks.clamp(min=0), padding)
+        true_kinds, true_roles, true_signs = (stack(batch, name, IGNORED) for name in ("kinds", "roles", "signs"))
         word = true_kinds != IGNORED
         # A short message counts for more than its few words, since short answers are where facts often come.
-        weights = (word.sum(1, keepdim=True).clamp(min=1) ** -0.5).expand_as(word)[word]
+        weights = word.sum(1).clamp(min=1) ** -0.5 * torch.tensor([sample["weight"] for sample in batch])
+        known = true_signs[word] != IGNORED
+        sign_losses = F.binary_cross_entropy_with_logits(signs[word], true_signs[word].clamp(min=0), reduction="none")
         losses = (
-            F.cross_entropy(kinds[word], true_kinds[word], reduction="none", label_smoothing=0.02)
-            + F.binary_cross_entropy_with_logits(begins[word][:, 0], true_begins[word].float(), reduction="none")
-            + F.cross_entropy(roles[word], true_roles[word], reduction="none")
+            F.cross_entropy(kinds[word], true_kinds[word], reduction="none", label_smoothing=0.005)
+            + 0.7 * F.cross_entropy(roles[word], true_roles[word], reduction="none")
+            + (sign_losses * known * torch.tensor([SIGN_WEIGHTS[name] for name in SIGNS])).sum(1)
         )
-        return (losses * weights).sum() / len(batch) / 4
+        total = (losses * weights[:, None].expand_as(word)[word]).sum()
+        return (
+            (total + _lean_loss(batch, leans.masked_fill(padding[:, None, :], -1e4), marks.shape[1])) / len(batch) / 4
+        )
 
 
-class Augmenter:
-    """Rewrites a line a little differently each epoch, so that the tagger learns structure and not vocabulary."""
-
-    def __init__(self, lines: list[str]) -> None:
-        standalone = [line for line in lines if " >> " not in line and not line.startswith("@agent")]
-        self.short = [line for line in standalone if len(line) < 70 and line.isascii() and "play|" not in line]
-        self.agent_lines = [markup.parse(line).text for line in lines if line.startswith("@agent")]
-        self.agent_lines += [line.partition(" >> ")[0] for line in lines if " >> " in line and len(line) > 110]
-        self.values: dict[str, list[str]] = {}
-        for match in SWAPPABLE.finditer("\n".join(lines)):
-            self.values.setdefault(match[2], []).append(match[3])
-
-    def __call__(self, line: str) -> str:
-        question, arrow, message = line.rpartition(" >> ")
-        if message.startswith("@agent"):
-            return line
-        if random.random() < 0.35:
-            message = SWAPPABLE.sub(lambda match: match[1] + random.choice(self.values[match[2]]) + match[4], message)
-        if random.random() < 0.2 and len(message) < 160:
-            parts = [message, random.choice(self.short)]
-            first, second = parts if arrow or random.random() < 0.5 else parts[::-1]
-            message = first + (" " if first[-1] in ".!?" else random.choice([". ", ". ", ", ", ", also "])) + second
-        style = random.random()
-        if style < 0.2:
-            message = message.lower().replace("'", "").rstrip(".")
-        elif style < 0.35:
-            message = tidy(message)
-        if not arrow and len(message) > 25 and random.random() < 0.25:
-            question, arrow = random.choice(self.agent_lines), " >> "
-        return question + arrow + message
+def _lean_loss(batch: Sequence[Sample], leans: Tensor, width: int) -> Tensor:
+    """A claim's words should point at any word of its lead-in."""
+    rows, tokens, weights, targets = [], [], [], []
+    for row, sample in enumerate(batch):
+        length = len(sample["marks"])
+        for own, columns in sample["leans"]:
+            target = np.zeros(leans.shape[2], bool)
+            target[[column + (width - length) * (column >= length) for column in columns]] = True
+            rows, tokens, targets = rows + [row] * len(own), tokens + own, targets + [target] * len(own)
+            weights += [1.5 / len(own)] * len(own)
+    if not rows:
+        return leans.sum() * 0
+    odds = leans[rows, tokens].log_softmax(-1).masked_fill(~torch.from_numpy(np.stack(targets)), -1e4)
+    return -(odds.logsumexp(-1) * torch.tensor(weights)).sum()
 
 
-def tidy(message: str) -> str:
-    message = re.sub(
-        r"\b(i)(m|ve)\b|\b(don|can|didn|doesn|isn|won)(t)\b", lambda m: "'".join(filter(None, m.groups())), message
-    )
-    message = re.sub(r"\bi\b", "I", message)
-    message = re.sub(r"(^|[.!?] )((?:\[\w+\|)?[{<^]?)([a-z])", lambda m: m[1] + m[2] + m[3].upper(), message)
-    return message if message[-1] in ".!?" else message + "."
+class Encodings:
+    """Texts' token states, kept in half precision while they are in use."""
+
+    def __init__(self) -> None:
+        self.encoder = Encoder()
+        self.known: dict[str, Encoded] = {}
+
+    def prepare(self, examples: Sequence[Example], lasting: set[str]) -> None:
+        texts = {message.text for example in examples for message in (example.message, *example.earlier)}
+        self.known = {text: encoded for text, encoded in self.known.items() if text in texts or text in lasting}
+        missing = sorted(texts - self.known.keys())
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            self.known |= zip(missing, pool.map(self._encode, missing), strict=True)
+
+    def _encode(self, text: str) -> Encoded:
+        full = self.encoder.encode(text)
+        halves = full.claim_states.astype(np.float16), full.emotion_states.astype(np.float16)
+        return Encoded(full.vector, full.words, full.first_tokens, full.shapes, *halves)
 
 
-def sample_of(line: str, encoder: Encoder) -> Sample:
-    example = markup.parse(line)
-    message = encoder.encode(example.text)
-    sample = tagger_inputs(message, encoder.encode(example.question) if example.question else None, example.by_agent)
-    kinds, begins, roles = np.full((3, len(sample["marks"])), IGNORED)
-    for (start, _), token in zip(message.words, message.first_tokens, strict=True):
-        kinds[token] = next((KINDS.index(kind) for low, high, kind in example.claims if low <= start < high), 0)
-        begins[token] = any(low == start for low, _, _ in example.claims)
-        roles[token] = next((ROLES.index(role) for low, high, role in example.parts if low <= start < high), 0)
-    return {**sample, "kinds": kinds, "begins": begins, "roles": roles}
+def sample_of(example: Example, known: dict[str, Encoded]) -> Sample:
+    message, encoded = example.message, known[example.message.text]
+    earlier = [Earlier(known[said.text], said.speaker == message.speaker) for said in example.earlier]
+    sample = tagger_inputs(message.text, encoded, earlier, by_agent=example.by_agent)
+    tokens, starts = np.array(encoded.first_tokens, int), np.array([start for start, _ in encoded.words], int)
+
+    def within(low: int, high: int) -> np.ndarray:
+        return tokens[(low <= starts) & (starts < high)]
+
+    kinds, roles = np.full((2, len(sample["marks"])), IGNORED)
+    signs = np.full((len(kinds), len(SIGNS)), IGNORED, np.float32)
+    kinds[tokens] = roles[tokens] = 0
+    flags = [*example.flags, *["story goes on"] * example.in_story]
+    signs[np.ix_(tokens, [SIGNS.index(name) for name in ["begins", *flags]])] = 0
+    for start, end, flag in message.flags:
+        low, high = _sentences_around(message.text, start, end)
+        if flag == "story" and not example.in_story:  # what is said before a story is announced is real
+            low = max([low, *(label.end for label in message.labels if label.kind == "play")])
+        for name in [flag, *["story goes on"] * (flag == "story" and example.in_story)]:
+            signs[within(low, high), SIGNS.index(name)] = 1
+    leans = []
+    for label in message.labels:
+        own = within(label.start, label.end)
+        kinds[own], signs[own[:1], SIGNS.index("begins")] = KINDS.index(label.kind), 1
+        if label.tier in ("must", "may"):
+            signs[own, SIGNS.index("must")] = label.tier == "must"
+        if label.tier == "ref":  # these have no marks
+            roles[own] = IGNORED
+        for start, end, role in label.parts:
+            roles[within(start, end)] = ROLES.index(role)
+        if len(own) and (columns := _lead_in_columns(label, example, encoded, earlier)):
+            leans.append((own.tolist(), columns))
+    return {**sample, "kinds": kinds, "roles": roles, "signs": signs, "leans": leans, "weight": example.weight}
 
 
-@torch.no_grad()
-def report(model: ClaimHead, lines: list[str], encoder: Encoder) -> str:
-    """A claim is right when it overlaps a labelled one of the same kind."""
-    counts: Counter[str] = Counter()
-    for line in lines:
-        example, sample = markup.parse(line), sample_of(line, encoder)
-        message = encoder.encode(example.text)
-        outputs = model(torch.from_numpy(sample["states"]), torch.from_numpy(sample["marks"]))
-        tagged = decode(message.words, KINDS, *(output.numpy()[message.first_tokens] for output in outputs))
-        found = [(*claim.span, claim.kind) for claim in tagged if claim.confidence > 0.6]
-        for name, these, those in (("precision", found, example.claims), ("recall", example.claims, found)):
-            for start, end, kind in these:
-                overlapping = [other for low, high, other in those if low < end and start < high]
-                counts.update({name: 1, f"{name} of spans": bool(overlapping), f"{name} of kinds": kind in overlapping})
-    return ", ".join(f"{name} {hits / counts[name.split()[0]]:.3f}" for name, hits in counts.items() if " " in name)
+def _sentences_around(text: str, start: int, end: int) -> tuple[int, int]:
+    spans = [span for span in sentence_spans(text) if span[0] < end and start < span[1]]
+    return (spans[0][0], spans[-1][1]) if spans else (start, end)
+
+
+def _lead_in_columns(label: markup.Label, example: Example, encoded: Encoded, earlier: list[Earlier]) -> list[int]:
+    if not label.lead_in:
+        return [] if label.lead_in is None else [0]
+    back, start, end = label.lead_in
+    if back > len(earlier):
+        return []
+    low, high = _sentences_around([example.message, *example.earlier][back].text, start, end)
+    high = high if back else min(high, label.start)
+    columns, places = word_places(encoded, earlier)
+    return [
+        column for column, place in zip(columns, places, strict=True) if place[0] == back and low <= place[1] < high
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=WEIGHTS / "claims.onnx")
-    parser.add_argument("--epochs", type=int, default=8)
-    parser.add_argument("--held-out", type=int, default=500, help="lines kept out of training, to report on")
+    parser.add_argument("--epochs", type=int, default=10)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--rate", type=float, default=4e-4)
+    parser.add_argument("--checkpoint", type=Path, help="full weights: read first if the file exists, and written last")
     options = parser.parse_args()
-    seed_everything(0)
-    paths = sorted((Path(__file__).parent / "claims").glob("*.txt"))
-    lines = sorted({line for path in paths for line in path.read_text(encoding="utf-8").splitlines() if line.strip()})
-    random.shuffle(lines)
-    held_out, lines = lines[: options.held_out], lines[options.held_out :]
-    encoder, augment, model = Encoder(), Augmenter(lines), ClaimHead()
+    seed_everything(options.seed)
+    real, doubted, lines = list(real_examples()), list(real_examples("doubted")), list(line_examples())
+    talk, scenes = list(written_examples("conversations")), list(written_examples("scenes"))
+    augment, encodings, model = Augmenter(lines, talk + scenes), Encodings(), ClaimHead()
+    if options.checkpoint and options.checkpoint.exists():
+        model.load_state_dict(torch.load(options.checkpoint))
+    own = [example for example in scenes if not example.by_agent]
+    lasting = {example.message.text for example in real + doubted + lines + talk + scenes}
+
+    def epoch_examples() -> list[Example]:
+        placed = map(augment.placed, [*random.sample(lines, len(lines) * 3 // 5), *random.sample(own, len(own) // 3)])
+        written = [*thinned(talk, 0.5), *thinned(scenes, 1, 0.2), *placed]
+        examples = [*thinned(random.sample(real, len(real) * 2 // 3), 0.3), *doubted * 2, *map(augment, written)]
+        encodings.prepare(examples, lasting)
+        return examples
+
     fit(
         model,
-        lambda: [sample_of(augment(line), encoder) for line in lines],
-        model.loss,
+        epoch_examples,
+        lambda batch: model.loss([sample_of(example, encodings.known) for example in batch]),
         epochs=options.epochs,
-        rate=4e-4,
-        batch_size=32,
-        after_epoch=lambda: report(model, held_out, encoder),
+        rate=options.rate,
+        batch_size=48,
+        length_of=lambda example: len(encodings.known[example.message.text].shapes),
     )
-    export(model, options.out, ["kinds", "begins", "roles"], {"kinds": KINDS})
+    if options.checkpoint:
+        torch.save(model.state_dict(), options.checkpoint)
+    context = {"lower": torch.zeros(5, WIDTH), "upper": torch.zeros(5, WIDTH), "context_marks": torch.zeros(5).long()}
+    export(model, options.out, ["kinds", "roles", "signs", "leans"], {"kinds": KINDS}, context)
 
 
 if __name__ == "__main__":

@@ -34,8 +34,8 @@ if TYPE_CHECKING:
     from zifamem.background.vector_index import VectorIndex
     from zifamem.context.prompt import MemoryContext
     from zifamem.embedding.embedders import Embedder, OpenAIEmbedder
-    from zifamem.extraction.heuristic import HeuristicMemoryExtractor
     from zifamem.extraction.llm import LLMMemoryExtractor
+    from zifamem.extraction.local import HeuristicMemoryExtractor
     from zifamem.extraction.protocol import MemoryExtractor, Utterance
     from zifamem.extraction.providers import LLMProvider, OpenAICompatibleProvider
     from zifamem.memory import ZifaMemory
@@ -46,7 +46,7 @@ _LAZY = {
     "AffectState": "affect.field",
     "Timeline": "affect.relationship",
     "Embedder": "embedding.embedders",
-    "HeuristicMemoryExtractor": "extraction.heuristic",
+    "HeuristicMemoryExtractor": "extraction.local",
     "InMemoryStore": "storage.stores",
     "JsonMemoryStore": "storage.stores",
     "LLMMemoryExtractor": "extraction.llm",

@@ -14,8 +14,8 @@ from zifamem.background.vector_index import BUILTIN, VectorIndex, open_index
 from zifamem.embedding.embedders import LOCAL_IDENTITY, LocalEmbedder, OpenAIEmbedder, adapt
 from zifamem.embedding.encoder import Encoder
 from zifamem.embedding.space import VectorSpace
-from zifamem.extraction.heuristic import HeuristicMemoryExtractor
 from zifamem.extraction.llm import LLMMemoryExtractor
+from zifamem.extraction.local import HeuristicMemoryExtractor
 from zifamem.extraction.protocol import MemoryExtractor
 from zifamem.extraction.providers import OpenAICompatibleProvider
 from zifamem.recall.leaning import MoodSetting

@@ -20,9 +20,9 @@ from zifamem.context.assembly import ContextRequest, build_context
 from zifamem.context.profile import read_profile
 from zifamem.context.prompt import MemoryContext
 from zifamem.extraction.protocol import MemoryExtractor
-from zifamem.extraction.reactions import SUPPORT_STYLES
-from zifamem.facts.feedback import REACTIONS, adjust_memory, apply_feedback, reaction_targets
+from zifamem.facts.feedback import REACTIONS, SUPPORT_STYLES, adjust_memory, apply_feedback, reaction_targets
 from zifamem.ingest.incoming import new_turn, new_turns
+from zifamem.ingest.relearning import Relearned
 from zifamem.ingest.transcript import Transcript
 from zifamem.privacy.consent import block_categories, read_consent, set_paused
 from zifamem.privacy.forgetting import erase_memory, erase_session, erase_turn, erase_user, erase_withdrawal
@@ -171,6 +171,15 @@ class ZifaMemory:
         """Treat a whole session as role-play, including what it already holds."""
         self._runtime.recorder.mark_story(check_pair(user_id, agent_id), check_id(session_id, "session_id"))
 
+    def relearn(self, *, user_id: Id | None = None, agent_id: Id | None = None) -> dict[tuple[str, str], Relearned]:
+        """Read stored turns again with today's extractor: everyone's, or one user's. Returns counts for each pair.
+
+        Pins, corrections, withdrawals and what the app or an LLM supplied all stay. A paused user is left alone.
+        """
+        given = {"user_id": user_id, "agent_id": agent_id}
+        wanted = {name: check_id(value, name) for name, value in given.items() if value is not None}
+        return {ids: self._runtime.relearner.relearn(ids) for ids in self._runtime.ledgers.pairs(**wanted)}
+
     def set_timezone(self, *, user_id: Id = MISSING, timezone: str) -> None:
         """The zone in which this user's "tomorrow" is read, such as "Europe/Lisbon"."""
         self._runtime.ledgers.change_user(check_id(user_id, "user_id"), timezone=check_zone(timezone))
@@ -210,6 +219,7 @@ class ZifaMemory:
     alist_turns = in_thread(list_turns)
     areplace_turn = in_thread(replace_turn)
     amark_story = in_thread(mark_story)
+    arelearn = in_thread(relearn)
     aset_timezone = in_thread(set_timezone)
     aleave = in_thread(leave)
     aend_session = in_thread(end_session)
@@ -338,7 +348,7 @@ class ZifaMemory:
     def get_profile(self, *, user_id: Id = MISSING, agent_id: Id = "default") -> UserProfile:
         """Who the user is now."""
         with self._runtime.read(check_pair(user_id, agent_id)) as ledger:
-            return read_profile(ledger)
+            return read_profile(ledger, self._runtime.clock.now())
 
     def get_affect(self, *, user_id: Id = MISSING, agent_id: Id = "default", at: datetime | None = None) -> AffectState:
         """How the user feels now, which way that is moving, their slow mood, and an appraisal of their last turn."""
@@ -441,7 +451,14 @@ class ZifaMemory:
             self.correct(found[0], text=correction)
         style = Claim(Kind.SUPPORT, SUPPORT_STYLES[support], 0, 0, support) if support else None
         apply_feedback(
-            runtime.ledgers, runtime.vectors, ids, found, reaction=reaction, support=style, at=runtime.clock.now()
+            runtime.ledgers,
+            runtime.encoder,
+            runtime.vectors,
+            ids,
+            found,
+            reaction=reaction,
+            support=style,
+            at=runtime.clock.now(),
         )
         return len(found)
 
@@ -488,14 +505,14 @@ class ZifaMemory:
         if not (ids := self._owner(memory_id, user_id)):
             return False
         with self._runtime.write(ids, create=False, wait_for_scrub=True) as ledger:
-            return erase_memory(ledger, str(memory_id), self._runtime.encoder.is_common)
+            return erase_memory(ledger, str(memory_id), self._runtime.encoder)
 
     def withdraw(self, memory_id: Id, *, user_id: Id | None = None) -> str | None:
         """Take a memory and its sources out of all recall, reversibly. Returns the withdrawal's id."""
         if not (ids := self._owner(memory_id, user_id)):
             return None
         with self._runtime.write(ids, create=False) as ledger:
-            return withdraw_memory(ledger, str(memory_id), self._runtime.encoder.is_common)
+            return withdraw_memory(ledger, str(memory_id), self._runtime.encoder)
 
     def list_withdrawals(self, *, user_id: Id = MISSING, agent_id: Id = "default") -> list[Withdrawal]:
         """What is out of recall, waiting to be erased or restored."""
@@ -505,22 +522,22 @@ class ZifaMemory:
     def confirm_withdrawal(self, withdrawal_id: str, *, user_id: Id = MISSING, agent_id: Id = "default") -> bool:
         """Erase what a withdrawal holds, for good."""
         with self._runtime.write(check_pair(user_id, agent_id), create=False, wait_for_scrub=True) as ledger:
-            return erase_withdrawal(ledger, check_id(withdrawal_id, "withdrawal_id"), self._runtime.encoder.is_common)
+            return erase_withdrawal(ledger, check_id(withdrawal_id, "withdrawal_id"), self._runtime.encoder)
 
     def restore_withdrawal(self, withdrawal_id: str, *, user_id: Id = MISSING, agent_id: Id = "default") -> bool:
         """Undo a withdrawal."""
         with self._runtime.write(check_pair(user_id, agent_id), create=False) as ledger:
-            return restore_withdrawn(ledger, check_id(withdrawal_id, "withdrawal_id"))
+            return restore_withdrawn(ledger, check_id(withdrawal_id, "withdrawal_id"), self._runtime.encoder)
 
     def delete_turn(self, *, user_id: Id = MISSING, agent_id: Id = "default", turn_id: Id) -> bool:
         """Remove a turn as if it had never been said. Returns False if there is none with this id."""
         with self._runtime.write(check_pair(user_id, agent_id), create=False) as ledger:
-            return erase_turn(ledger, check_id(turn_id, "turn_id"))
+            return erase_turn(ledger, check_id(turn_id, "turn_id"), self._runtime.encoder)
 
     def erase_session(self, *, user_id: Id = MISSING, agent_id: Id = "default", session_id: Id) -> bool:
         """Erase a session's transcript and turns, and the memories that rest on it alone."""
         with self._runtime.write(check_pair(user_id, agent_id), create=False, wait_for_scrub=True) as ledger:
-            return erase_session(ledger, check_id(session_id, "session_id"), self._runtime.encoder.is_common)
+            return erase_session(ledger, check_id(session_id, "session_id"), self._runtime.encoder)
 
     def erase_user(self, user_id: Id = MISSING) -> bool:
         """Erase all that is held about a user, with every agent. Returns False if there was nothing."""
@@ -539,7 +556,7 @@ class ZifaMemory:
     def set_consent(self, user_id: Id = MISSING, *, blocked_categories: Iterable[MemoryCategory | str]) -> None:
         """Set the categories that this user does not allow. What is already in them is withdrawn until they do."""
         blocked = check_categories(blocked_categories)
-        block_categories(self._runtime.ledgers, check_id(user_id, "user_id"), blocked, self._runtime.encoder.is_common)
+        block_categories(self._runtime.ledgers, check_id(user_id, "user_id"), blocked, self._runtime.encoder)
 
     aforget = in_thread(forget)
     awithdraw = in_thread(withdraw)

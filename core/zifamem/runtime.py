@@ -23,6 +23,7 @@ from zifamem.ingest.learning import Learner
 from zifamem.ingest.reading import Reader
 from zifamem.ingest.recording import Recorder
 from zifamem.ingest.refining import Refiner
+from zifamem.ingest.relearning import Relearner
 from zifamem.ingest.remembering import Notes
 from zifamem.privacy.forgetting import scrub
 from zifamem.recall.ranking import signal_names
@@ -98,7 +99,7 @@ class Runtime:
 
     def _connect_subjects(self, extractor: MemoryExtractor) -> None:
         settings, ledgers, vectors, encoder, clock = self.settings, self.ledgers, self.vectors, self.encoder, self.clock
-        blocked, is_common = settings.blocked_categories, encoder.is_common
+        blocked = settings.blocked_categories
 
         retention = Retention(
             ledgers, clock, keep_turns_days=settings.keep_turns_days, max_memories=settings.max_memories
@@ -113,10 +114,10 @@ class Runtime:
 
         self.conversations = Conversations(ledgers, clock, self.idle_gap, list(on_close))
         refines, erases = Job.REFINE in on_close, settings.forget_requests == "erase"
-        learner = Learner(
-            self.conversations, vectors, clock, is_common, blocked=blocked, refines=refines, erases=erases
-        )
-        self.recorder = Recorder(ledgers, Reader(extractor, encoder, vectors, self.report), learner, clock, blocked)
+        learner = Learner(self.conversations, vectors, clock, encoder, blocked=blocked, refines=refines, erases=erases)
+        reader = Reader(extractor, encoder, vectors, self.report)
+        self.recorder = Recorder(ledgers, reader, learner, clock, blocked, self.idle_gap)
+        self.relearner = Relearner(ledgers, reader, learner, encoder, blocked)
         self.notes = Notes(ledgers, encoder, vectors, clock, blocked)
         self.recaller = Recaller(
             ledgers,
@@ -133,8 +134,8 @@ class Runtime:
             ledgers,
             self.recorder,
             clock,
-            export=partial(restore_export, ledgers, vectors, blocked),
-            sdk_store=SdkImporter(ledgers, self.recorder, self.notes, self.conversations, clock, is_common).run,
+            export=partial(restore_export, ledgers, encoder, vectors, blocked),
+            sdk_store=SdkImporter(ledgers, self.recorder, self.notes, self.conversations, clock, encoder).run,
         )
         self.backlog.register(
             {

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from zifamem.records.emotion import EmotionSignal
 from zifamem.records.kinds import KINDS, Kind, MemoryType, Role
-from zifamem.records.memories import MemoryRecord
+from zifamem.records.memories import MemoryRecord, MemoryStatus
 
 FADE_EXPONENT = -0.5
 _DAY = timedelta(days=1)
@@ -32,6 +32,8 @@ def strength_at(memory: MemoryRecord, at: datetime) -> float:
 
 def faded(memory: MemoryRecord, at: datetime) -> MemoryRecord:
     """The memory as callers see it at this time."""
+    if memory.status is MemoryStatus.CURRENT and memory.has_ended(at):
+        memory = replace(memory, status=MemoryStatus.SUPERSEDED)
     strength = strength_at(memory, at)
     return memory if strength == memory.strength else replace(memory, strength=strength)
 

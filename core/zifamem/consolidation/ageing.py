@@ -1,6 +1,5 @@
 """Roll old, minor episodes up into a summary of their month."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
@@ -13,10 +12,6 @@ from zifamem.records.memories import MemoryRecord, MemoryStatus, Origin
 from zifamem.storage.ledger import Ledger
 
 ROLLED_AFTER = timedelta(days=90)
-# Words that only meant something on the day, and the date that explained them.
-_WHEN = re.compile(
-    r" (?:today|yesterday|tonight|last night|this \w+ing|(?:is )?(?:tomorrow|in \w+ days))\b| \([^()]*\d{4}\)$"
-)
 _IMPORTANT = 0.62
 _SAME_THEME = 0.4
 _SMALLEST_GROUP, _LARGEST_GROUP = 3, 8
@@ -60,5 +55,5 @@ def episodes_to_roll(
 def period_text(episodes: Sequence[MemoryRecord]) -> str:
     first = episodes[0]
     month = max(first.said_at.date(), first.event_date or first.said_at.date())
-    told = dict.fromkeys(_WHEN.sub("", memory.text) for memory in episodes)
+    told = dict.fromkeys(memory.attributed for memory in episodes)
     return f"In {month:%B %Y}: " + "; ".join(told)

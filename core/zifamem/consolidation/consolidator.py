@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from zifamem.consolidation.ageing import episodes_to_roll
 from zifamem.consolidation.reflections import draft_period, draft_reflection, regularities_to_keep, store_derived
 from zifamem.consolidation.retention import Retention
-from zifamem.consolidation.tidying import reconsolidate, related_memories, revisited_memories, tidy
+from zifamem.consolidation.tidying import judged, reconsolidate, related_memories, revisited_memories, tidy
 from zifamem.embedding.encoder import Encoder
 from zifamem.records.clock import Clock
 from zifamem.records.inputs import Ids
@@ -76,6 +76,7 @@ class Consolidator:
                     return Consolidation()
                 now = at or datetime.fromtimestamp(float(working_set.rows["at"].max()) * 86_400, UTC)
                 related = related_memories(working_set, calibration, seen.consolidated_to)
+                pairs = [working_set.memories(ledger, numbers) for *numbers, _ in related]
                 revisited = revisited_memories(working_set, calibration, seen.consolidated_to)
                 groups = episodes_to_roll(
                     ledger,
@@ -89,6 +90,7 @@ class Consolidator:
                     *(draft_reflection(ledger, working_set, ids, item) for item in found),
                     *(draft_period(ids, group) for group in groups),
                 ]
+            verdicts = judged(pairs, self._encoder)
             known = {memory.memory_id: memory.text for memory in standing}
             hidden = {memory.memory_id for memory in standing if memory.withdrawal_id}
             drafts = [draft for draft in drafts if draft.memory.memory_id not in hidden]
@@ -115,7 +117,7 @@ class Consolidator:
                     if store_derived(self._vectors, ledger, draft, search, seen.sequence)
                 ]
                 result = Consolidation(
-                    *tidy(ledger, related),
+                    *tidy(ledger, self._encoder, verdicts),
                     reconsolidate(ledger, revisited),
                     added.count(Kind.PERIOD),
                     len(added) - added.count(Kind.PERIOD),

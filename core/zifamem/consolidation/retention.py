@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from zifamem.affect.strength import strength_at
 from zifamem.consolidation.summary import refresh_summaries
-from zifamem.facts.reconcile import delete_derived, delete_with_derived
+from zifamem.facts.unlearning import delete_derived, delete_with_derived
 from zifamem.records.clock import Clock
 from zifamem.records.inputs import Ids
 from zifamem.records.kinds import DERIVED
@@ -66,7 +66,7 @@ def _remove_expired(ledger: Ledger, at: datetime, *, keep_turns_days: float | No
         refresh_summaries(ledger, {turn.conversation for turn in old})
         removed += len(old)
     if max_memories is not None:
-        held = [memory for memory in ledger.memories.find(valid_until=None) if memory.kind not in DERIVED]
+        held = [memory for memory in ledger.memories.find(replaced_by=None) if memory.kind not in DERIVED]
         fading = sorted(
             (memory for memory in held if memory.stability and not memory.pinned),
             key=lambda memory: strength_at(memory, at),

@@ -87,7 +87,7 @@ def refresh_summaries(ledger: Ledger, numbers: set[int]) -> None:
 
 
 def _sentences(digest: dict[str, Any], topics: list[str], facts: list[MemoryRecord], had_facts: bool) -> list[str]:
-    sentences = [memory.text.rstrip(".") + "." for memory in facts]
+    sentences = [memory.attributed.rstrip(".") + "." * (not memory.is_quote) for memory in facts]
     if topics and not had_facts:
         sentences.append(f"Talked about {', '.join(topics)}.")
     if digest.get("story"):

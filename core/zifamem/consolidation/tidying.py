@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from zifamem.affect.emotion_head import mood_word
+from zifamem.embedding.encoder import Encoder
 from zifamem.embedding.space import Calibration
-from zifamem.facts.comparison import contradicts, denies, paraphrases
-from zifamem.facts.reconcile import delete_with_derived, supersede
+from zifamem.facts.comparison import Bearing, bearing_of, says_more
+from zifamem.facts.reconcile import overrule
+from zifamem.facts.unlearning import delete_with_derived
 from zifamem.records.kinds import DERIVED, KINDS, MemoryType
 from zifamem.records.memories import MemoryRecord, MemoryStatus, Origin
 from zifamem.records.turns import ConversationTurn
@@ -24,6 +26,7 @@ _FELT = np.array(
 )
 
 Match = tuple[int, int, float]  # an older record's number, a newer one's, and their similarity
+Verdict = tuple[MemoryRecord, MemoryRecord, Bearing]
 
 
 def related_memories(working_set: WorkingSet, calibration: Calibration, since: int) -> list[Match]:
@@ -50,23 +53,31 @@ def revisited_memories(working_set: WorkingSet, calibration: Calibration, since:
     )
 
 
-def tidy(ledger: Ledger, matches: Sequence[Match]) -> tuple[int, int]:
+def judged(pairs: Sequence[Sequence[MemoryRecord]], encoder: Encoder) -> list[Verdict]:
+    """The pairs in which one memory bears on the other, that one last. This is slow, so hold no lock."""
+    verdicts: list[Verdict] = []
+    for pair in pairs:
+        old, new = sorted(pair, key=lambda memory: (memory.said_at, memory.number))
+        if (bearing := bearing_of(old, new, encoder)) is not Bearing.NONE:
+            verdicts.append((old, new, bearing))
+        elif says_more(old, new, encoder):
+            verdicts.append((new, old, Bearing.SAME))
+    return verdicts
+
+
+def tidy(ledger: Ledger, encoder: Encoder, verdicts: Sequence[Verdict]) -> tuple[int, int]:
     """Returns how many memories were merged, and how many replaced."""
     merged = replaced = 0
-    for *numbers, similarity in matches:
-        pair = sorted(
-            ledger.memories.get([int(number) for number in numbers]), key=lambda memory: (memory.said_at, memory.number)
-        )
-        if len(pair) < 2 or any(memory.status is not MemoryStatus.CURRENT for memory in pair):
+    for *seen, bearing in verdicts:
+        latest = [memory for was in seen for memory in ledger.memories.get([was.number]) if memory.text == was.text]
+        if len(latest) < 2 or any(memory.status is not MemoryStatus.CURRENT for memory in latest):
             continue
-        old, new = pair
-        if contradicts(old, new) or denies(old, new, similarity):
-            supersede(ledger, old, new)
+        old, new = latest
+        if bearing is not Bearing.SAME:
+            overrule(ledger, encoder, old, new, bearing)
             replaced += 1
-        elif paraphrases(old, new, similarity) and not any(
-            memory.origin is Origin.APP or memory.pinned for memory in pair
-        ):
-            _merge(ledger, *sorted(pair, key=lambda memory: -len(memory.text)))
+        elif not any(memory.origin is Origin.APP or memory.pinned for memory in latest):
+            _merge(ledger, old, new)
             merged += 1
     return merged, replaced
 
@@ -102,7 +113,7 @@ def _shifted(memory: MemoryRecord, turn: ConversationTurn) -> MemoryRecord:
 
 
 def _merge(ledger: Ledger, kept: MemoryRecord, absorbed: MemoryRecord) -> None:
-    """The fuller wording stays, with the evidence of both."""
+    """The wording that says it all stays, with the evidence of both."""
     ledger.memories.with_evidence([absorbed])
     ledger.memories.cite(kept.number, [(item.turn, item.start, item.end) for item in absorbed.evidence])
     latest = max(kept, absorbed, key=lambda memory: memory.said_at)

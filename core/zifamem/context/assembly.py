@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from zifamem.affect.current import mood_at
+from zifamem.affect.strength import faded
 from zifamem.consolidation.summary import summarise, summary_of
 from zifamem.context import lines
 from zifamem.context.arrival import arrival_lines
@@ -14,6 +15,7 @@ from zifamem.context.profile import build_profile
 from zifamem.context.prompt import Line, MemoryContext, Section
 from zifamem.context.selection import standing_numbers
 from zifamem.facts.comparison import key_terms
+from zifamem.recall.candidates import Mask
 from zifamem.recall.query import is_follow_up
 from zifamem.recall.recaller import Recaller
 from zifamem.recall.search import Search, concealed, run_search
@@ -23,7 +25,7 @@ from zifamem.records.memories import MemoryRecord, MemoryStatus, Recollection
 from zifamem.records.turns import Conversation, ConversationTurn, Speaker
 from zifamem.storage.ledgers import Ledgers
 from zifamem.storage.search_data import checksum
-from zifamem.storage.working_set import days
+from zifamem.storage.working_set import TURN, days
 from zifamem.text.terms import term_set
 
 _RECENT_TURNS = 8
@@ -52,14 +54,17 @@ def build_context(
     with recaller.open_search(ids, messages, request.top_k, request.at) as search:
         ledger, working_set, paused = search.ledger, search.working_set, search.ledger.pair.paused
         current, recent = _current_conversation(search, request.session_id, idle_gap)
+        if marked := _is_marked_story(search, request.session_id, recent):
+            search = replace(search, muted=search.muted | _other_stories(search, request.session_id))
         shown = recent if request.show_turns else []
         # With no word on the app's window, it is taken to show the current conversation.
         seen = {checksum(text) for text in (*request.visible, *request.messages)}
         if request.show_turns or not request.visible:
             seen.update(working_set.rows["checksum"][[working_set.row_of(turn.number) for turn in recent]].tolist())
-        echo, in_story = _echo(search, messages, idle_gap), any(turn.story for turn in recent[-1:])
+        echo, in_story = _echo(search, messages, idle_gap), marked or any(turn.story for turn in recent[-1:])
         results = run_search(replace(search, seen=seen, echo=echo, in_story=in_story))
-        standing = working_set.memories(ledger, standing_numbers(working_set, search.muted, only_boundaries=paused))
+        numbers = standing_numbers(working_set, search.muted, current.number if current else 0, only_boundaries=paused)
+        standing = working_set.memories(ledger, numbers)
         in_window = {
             found.memory.number
             for found in results
@@ -150,6 +155,22 @@ def _current_conversation(
     ]
 
 
+def _is_marked_story(search: Search, session_id: str | None, recent: Sequence[ConversationTurn]) -> bool:
+    if not (session_id and search.working_set.rows["story"].any()):
+        return False
+    return any(turn.metadata.get("story") is True for turn in recent) or search.ledger.conversations.is_story(
+        session_id
+    )
+
+
+def _other_stories(search: Search, session_id: str | None) -> Mask:
+    """A session that the app has marked is a story of its own, with its own characters."""
+    table = search.working_set.rows
+    sessions = np.where(table["kind"] == TURN, table["session"], table["session"][table["source"]])
+    others: Mask = table["story"] & (sessions != search.working_set.sessions.get(session_id or "", -1))
+    return others
+
+
 def _earlier_conversations(
     search: Search, current: Conversation | None, idle_gap: timedelta
 ) -> Iterator[tuple[Conversation, list[MemoryRecord], bool]]:
@@ -169,7 +190,7 @@ def _earlier_conversations(
         ]
         yield (
             conversation,
-            working_set.memories(search.ledger, numbers),
+            [faded(memory, search.at) for memory in working_set.memories(search.ledger, numbers)],
             conversation.number in off_limits or _lets_slip(search, conversation),
         )
 
@@ -187,7 +208,7 @@ def _memory_lines(
 ) -> Iterator[Line]:
     """Nothing is said twice: a recalled memory that the profile shows is only made harder to drop."""
     recalled = {found.memory.number: (place, found) for place, found in enumerate(results) if found.memory}
-    yield from lines.standing_lines(standing, recalled)
+    yield from lines.standing_lines(standing, recalled, search.zone)
     numbers = {memory.number for memory in standing}
     for place, found in enumerate(results):
         number = found.memory.number if found.memory else None

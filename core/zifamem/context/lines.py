@@ -5,6 +5,7 @@ from datetime import date, timedelta, tzinfo
 
 from zifamem.affect.arc import arc_in_words
 from zifamem.context.prompt import Line, Section
+from zifamem.facts.feedback import SUPPORT_STYLES
 from zifamem.records.kinds import BOUNDARIES, Kind, Role, kinds_with
 from zifamem.records.memories import MemoryRecord, Recollection
 from zifamem.records.turns import ConversationTurn, SessionSummary, Speaker
@@ -20,7 +21,9 @@ BOUNDARY, INSTRUCTION, NEWEST_TURN, ESSENTIAL = 100, 90, 80, 70
 ARRIVAL, RECALLED, FEELING, SUMMARY, BACKGROUND = 61, 60, 50, 45, 30
 
 
-def standing_lines(memories: Sequence[MemoryRecord], recalled: dict[int, tuple[int, Recollection]]) -> Iterator[Line]:
+def standing_lines(
+    memories: Sequence[MemoryRecord], recalled: dict[int, tuple[int, Recollection]], zone: tzinfo
+) -> Iterator[Line]:
     """What holds whatever the query. `recalled` gives the place and result of each memory that recall also found."""
     for memory in memories:
         place, found = recalled.get(memory.number, (0, None))
@@ -31,15 +34,22 @@ def standing_lines(memories: Sequence[MemoryRecord], recalled: dict[int, tuple[i
             priority = (ESSENTIAL if memory.kind in _ESSENTIAL or memory.pinned else BACKGROUND) + memory.importance
         if found:
             priority = max(priority + 1, _recalled_priority(place))
-        yield Line(section, f"- {inert(shorten(memory.text, _TURN_CHARS))}", priority, memory, recalled=found)
+        # A quote may say "tomorrow", or conflict with another, so it needs its day.
+        day = f"{_day(memory.said_at.astimezone(zone).date())}: " * (
+            memory.is_quote and section is not Section.BOUNDARIES
+        )
+        yield Line(section, f"- {day}{_memory_text(memory, zone)}", priority, memory, recalled=found)
 
 
 def recalled_line(found: Recollection, place: int, zone: tzinfo, *, already_seen: bool) -> Line:
     text = inert(shorten(found.text, _TURN_CHARS))
     if found.turn:
         text = f'{_speaker(found.turn)} said: "{text}"'
-    if found.memory and found.past and (until := found.memory.valid_until) and until > found.said_at:
-        text += f" (until {_day(until.astimezone(zone).date())})"
+    if memory := found.memory:
+        marks = found.text.removesuffix(memory.attributed).removesuffix(memory.text)
+        text = marks + _memory_text(memory, zone)
+        if found.past and memory.valid_until and memory.valid_until > found.said_at:
+            text += f" (until {_day(memory.valid_until.astimezone(zone).date())})"
     text = "" if already_seen else f"- {_day(found.said_at.astimezone(zone).date())}: {text}"
     return Line(Section.MEMORIES, text, _recalled_priority(place), found.memory, recalled=found)
 
@@ -91,7 +101,7 @@ def thread_line(thread: MemoryRecord, today: date) -> Line:
     said = f"said on {_day(thread.said_at.date())}"
     return Line(
         Section.ARRIVAL,
-        f"- {state} ({said}): {inert(shorten(thread.text, _TURN_CHARS))}",
+        f"- {state} ({said}): {inert(shorten(thread.attributed, _TURN_CHARS))}",
         ARRIVAL + thread.importance,
         thread,
     )
@@ -99,6 +109,17 @@ def thread_line(thread: MemoryRecord, today: date) -> Line:
 
 def reflection_line(memory: MemoryRecord) -> Line:
     return Line(Section.ARRIVAL, f"- Noticed meanwhile: {inert(memory.text)}", BACKGROUND + 5, memory)
+
+
+def _memory_text(memory: MemoryRecord, zone: tzinfo) -> str:
+    text = inert(shorten(memory.attributed, _TURN_CHARS))
+    if memory.kind == Kind.FORNOW:
+        return f"For this conversation only. {text}"
+    if memory.kind == Kind.SUPPORT and memory.is_quote and memory.value in SUPPORT_STYLES:
+        return f"{SUPPORT_STYLES[memory.value]}. {text}"
+    if memory.is_quote and memory.event_date and memory.event_date != memory.said_at.astimezone(zone).date():
+        return f"{text} (meaning {_day(memory.event_date)})"
+    return text
 
 
 def _length(time: timedelta) -> str:

@@ -23,7 +23,7 @@ CLAIM_LAYER = 1
 EMOTION_LAYER = 4
 _MAX_TOKENS = 384
 _START, _END = 101, 102
-_RECENT_TEXTS = 128
+_RECENT_TEXTS = 256
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -49,12 +49,12 @@ def open_session(model: bytes) -> Any:
 
 
 class Encoder:
-    def __init__(self, folder: Path | None = None) -> None:
+    def __init__(self, folder: Path | None = None, recent_texts: int | None = _RECENT_TEXTS) -> None:
         weights, tokenizer_path = read_model(folder)
         self._session = open_session(weights + _expose(CLAIM_LAYER) + _expose(EMOTION_LAYER))
         self._tokenizer = _open_tokenizer(tokenizer_path)
-        # A message is recorded, used as a query, and read again as the question that the next one answers.
-        self.encode = lru_cache(_RECENT_TEXTS)(self._encode)
+        # A message is recorded, used as a query, and read again as the context of the next few.
+        self.encode = lru_cache(recent_texts)(self._encode)
 
     def is_common(self, word: str) -> bool:
         """Whether the word is frequent enough in English to have a token of its own."""

@@ -1,7 +1,6 @@
 """The LLM extractor. It reads conversations in the background, and nothing it says is believed unchecked."""
 
 import json
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -10,7 +9,7 @@ from typing import Any
 
 from zifamem.embedding.encoder import Encoder
 from zifamem.extraction.grounding import find_quote, is_faithful, is_supported
-from zifamem.extraction.heuristic import HeuristicMemoryExtractor
+from zifamem.extraction.local import HeuristicMemoryExtractor
 from zifamem.extraction.protocol import Utterance
 from zifamem.extraction.providers import OpenAICompatibleProvider, as_provider
 from zifamem.extraction.values import clean_value
@@ -19,8 +18,8 @@ from zifamem.records.inputs import storable
 from zifamem.records.kinds import ClaimKind, Kind
 from zifamem.records.memories import Claim, MemoryRecord
 from zifamem.records.turns import ConversationTurn, Speaker
-from zifamem.text.grammar import first_person, is_english, third_person
-from zifamem.text.secrets import MASK, mask
+from zifamem.text.grammar import first_person, is_english
+from zifamem.text.secrets import is_masked, mask
 
 TURN_CHARS = 2000
 _KINDS = (
@@ -161,7 +160,7 @@ class LLMMemoryExtractor(HeuristicMemoryExtractor):
         if (
             kind not in _KINDS
             or len(text) > 300
-            or MASK in text + texts[at][slice(*span)]
+            or is_masked(text + texts[at][slice(*span)])
             or not is_supported(text, texts[at], span, question)
         ):
             return []
@@ -180,11 +179,9 @@ class LLMMemoryExtractor(HeuristicMemoryExtractor):
             reread = next((other for other in found if isinstance(other.kind, Kind)), None)
             if reread is None:
                 return []
-            text = third_person(text) if re.match(r"(?:i|my)\b", text, re.IGNORECASE) else text
             claim = replace(
                 claim,
                 kind=reread.kind,
-                text=text,
                 value=reread.value,
                 entities=reread.entities,
                 event_date=claim.event_date or reread.event_date,

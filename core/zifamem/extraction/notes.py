@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from zifamem.embedding.encoder import Encoder
-from zifamem.extraction.heuristic import HeuristicMemoryExtractor
+from zifamem.extraction.local import HeuristicMemoryExtractor
 from zifamem.extraction.protocol import Utterance
 from zifamem.extraction.values import clean_value
 from zifamem.records.kinds import DEFAULT_KIND, ENDINGS, KINDS, Kind, MemoryCategory

@@ -1,6 +1,6 @@
 """What an extractor is given, and what it returns."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Protocol, runtime_checkable
@@ -18,8 +18,13 @@ class Utterance:
     speaker: Speaker
     said_at: datetime
     encoder: Encoder = field(repr=False)
-    question: str = field(default="", repr=False)  # what the agent said just before
-    relations: Mapping[str, str] = field(default_factory=dict, repr=False)  # of `names_to_look_up`: "Ana" to "sister"
+    earlier: Sequence[tuple[Speaker, str]] = field(default=(), repr=False)  # the few turns before, nearest first
+
+    @property
+    def question(self) -> str:
+        """What the agent said just before, if this answers it."""
+        answers = self.speaker is Speaker.USER and self.earlier and self.earlier[0][0] is Speaker.AGENT
+        return self.earlier[0][1] if answers else ""
 
 
 @runtime_checkable

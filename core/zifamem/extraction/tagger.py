@@ -1,6 +1,7 @@
-"""The trained span tagger: which words of a message make a claim, of what kind, and about what."""
+"""The trained tagger: which words of a message make a claim, of what kind, and which earlier words they lean on."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -9,83 +10,141 @@ from typing import Any
 
 import numpy as np
 
-from zifamem.embedding.encoder import Encoded, Encoder, Floats, open_session
-from zifamem.records.kinds import CLAIM_KINDS, ClaimKind
+from zifamem.embedding.encoder import Encoded, Floats, open_session
+from zifamem.records.turns import LEAD_IN_TURNS
 from zifamem.text.segments import Span
 
 ROLES = ("none", "value", "relation", "name")
-USER, AGENT, QUESTION = range(3)
-_QUESTION_TOKENS = 24
-_SHORT_ANSWER_WORDS = 28
+# `story` is judged twice, since the answer depends on whether the message before was part of one.
+SIGNS = ("begins", "must", "story", "story goes on", "correction", "health", "other", "risk")
+MARKS = 12
+CONTEXT_MARKS = 6 * LEAD_IN_TURNS
+_CONTEXT_TOKENS = 96
+_TOKENS_A_MESSAGE = 48
+
+
+@dataclass(frozen=True, slots=True)
+class Earlier:
+    """A message that came before the one being read."""
+
+    encoded: Encoded
+    same_speaker: bool
 
 
 @dataclass(frozen=True, slots=True)
 class Tagged:
-    kind: ClaimKind
-    confidence: float  # that these words are a claim of some kind
-    certainty: float  # that it is of this kind
+    """Words that make a claim."""
+
+    words: slice
     span: Span
+    odds: dict[str, float]  # for each kind; what is missing from 1 is the chance that there is no claim
     values: list[Span]
     relations: list[Span]
     names: list[Span]
 
+    @property
+    def kind(self) -> str:
+        return max(self.odds, key=self.odds.__getitem__)
 
-def tagger_inputs(message: Encoded, question: Encoded | None, by_agent: bool) -> dict[str, Any]:
-    """The message's tokens, then the end of the agent's question if the message is short enough to lean on it."""
-    states, shapes = message.claim_states, message.shapes
-    sources = np.full(len(shapes), AGENT if by_agent else USER, np.int64)
-    if question is not None and len(message.words) <= _SHORT_ANSWER_WORDS:
-        tail = slice(max(1, len(question.shapes) - 1 - _QUESTION_TOKENS), -1)
-        states = np.concatenate([states, question.claim_states[tail]])
-        shapes = np.concatenate([shapes, question.shapes[tail]])
-        sources = np.concatenate([sources, np.full(len(shapes) - len(sources), QUESTION, np.int64)])
-    return {"states": states, "marks": sources * 3 + shapes}
+    @property
+    def confidence(self) -> float:
+        return sum(self.odds.values())
 
 
-def tag(text: str, encoder: Encoder, question: Encoded | None, *, by_agent: bool, offset: int) -> list[Tagged]:
-    """The claims in a passage that starts `offset` characters into its turn."""
+@dataclass(frozen=True, slots=True)
+class Tagging:
+    """The model's reading of one passage. Each array has a row for each of `words`."""
+
+    words: list[Span]
+    claims: list[Tagged]
+    signs: Floats
+    leans: Floats  # on each of `places`; what is missing from 1 is the chance that the word stands alone
+    places: list[tuple[int, int]]  # how many messages back a word is, and where it starts
+
+    def sign(self, name: str, words: slice) -> float:
+        return float(self.signs[words, SIGNS.index(name)].mean())
+
+
+def visible_tokens(earlier: Sequence[Earlier]) -> list[slice]:
+    """The end of each earlier message, nearest first, for as long as there is room."""
+    room, tails = _CONTEXT_TOKENS, []
+    for message in earlier[:LEAD_IN_TURNS]:
+        length = len(message.encoded.shapes) - 1
+        tails.append(slice(length - min(length, _TOKENS_A_MESSAGE, room), length))
+        room -= tails[-1].stop - tails[-1].start
+    return tails
+
+
+def tagger_inputs(text: str, message: Encoded, earlier: Sequence[Earlier], *, by_agent: bool) -> dict[str, Any]:
+    """`earlier` is nearest first. The head only looks at those messages' tokens, and so pays little for them."""
+    marks = message.shapes + 3 * by_agent
+    if "\n" in text:  # the tokenizer drops line breaks
+        for (before, word), token in zip(pairwise(message.words), message.first_tokens[1:], strict=True):
+            marks[token] += 6 * ("\n" in text[before[1] : word[0]])
+    seen = list(zip(earlier, visible_tokens(earlier), strict=False))
+    # The message's own last token leads the context, which is then never empty.
+    return {
+        "states": message.claim_states,
+        "marks": marks,
+        "lower": np.concatenate([message.claim_states[-1:], *(said.encoded.claim_states[at] for said, at in seen)]),
+        "upper": np.concatenate([message.emotion_states[-1:], *(said.encoded.emotion_states[at] for said, at in seen)]),
+        "context_marks": np.concatenate(
+            [[0], *(said.encoded.shapes[at] + 3 * said.same_speaker + 6 * back for back, (said, at) in enumerate(seen))]
+        ),
+    }
+
+
+def word_places(message: Encoded, earlier: Sequence[Earlier]) -> tuple[list[int], list[tuple[int, int]]]:
+    """Each word that the head can point at: its column, then how many messages back it is and where it starts."""
+    columns, places = list(message.first_tokens), [(0, start) for start, _ in message.words]
+    first = len(message.shapes) + 1
+    for back, (said, tail) in enumerate(zip(earlier, visible_tokens(earlier), strict=False), 1):
+        for (start, _), token in zip(said.encoded.words, said.encoded.first_tokens, strict=True):
+            if token >= tail.start:
+                columns.append(first + token - tail.start)
+                places.append((back, start))
+        first += tail.stop - tail.start
+    return columns, places
+
+
+def tag(text: str, message: Encoded, earlier: Sequence[Earlier], *, by_agent: bool) -> Tagging:
     session, kinds = _model()
-    message = encoder.encode(text)
-    outputs = session.run(None, tagger_inputs(message, question, by_agent))
-    kind_odds, begins, role_odds = (output[message.first_tokens] for output in outputs)
-    if "\n" in text:  # the encoder doesn't see line breaks, and a claim never runs across one
-        begins[1:][["\n" in text[before[1] : word[0]] for before, word in pairwise(message.words)]] = 1
-    return decode([(start + offset, end + offset) for start, end in message.words], kinds, kind_odds, begins, role_odds)
+    outputs = session.run(None, tagger_inputs(text, message, earlier, by_agent=by_agent))
+    kind_odds, role_odds, signs, leans = (output[message.first_tokens] for output in outputs)
+    runs = _runs(kind_odds, signs[:, SIGNS.index("begins")].tolist())
+    claims = [_claim(message.words, run, kinds, kind_odds, role_odds) for run in runs]
+    columns, places = word_places(message, earlier) if claims else ([], [])
+    return Tagging(message.words, claims, signs, leans[:, columns], places)
 
 
-def decode(words: list[Span], kinds: list[str], kind_odds: Floats, begins: Floats, role_odds: Floats) -> list[Tagged]:
-    """Turn each word's probabilities into claims. Kind 0 is "no claim"."""
-    inside = 1 - kind_odds[:, 0]
-    claims = []
-    for first, last in _runs(inside.tolist(), begins.tolist()):
-        odds = kind_odds[first:last, 1:].mean(axis=0)
-        roles = role_odds[first:last].argmax(axis=1)
-        value_odds = role_odds[first:last, 1]
-        if not (roles == 1).any() and value_odds.max() > 0.15:
-            roles[value_odds >= value_odds.max() * 0.6] = 1
-        parts: list[list[Span]] = [[] for _ in ROLES]
-        for role, group in groupby(zip(roles.tolist(), words[first:last], strict=True), key=lambda pair: pair[0]):
-            spans = [span for _, span in group]
-            parts[role].append((spans[0][0], spans[-1][1]))
-        confidence = float(odds.sum())
-        span = (words[first][0], words[last - 1][1])
-        claims.append(
-            Tagged(CLAIM_KINDS[kinds[odds.argmax() + 1]], confidence, float(odds.max()) / confidence, span, *parts[1:])
-        )
-    return claims
-
-
-def _runs(inside: list[float], begins: list[float]) -> list[Span]:
-    runs: list[Span] = []
-    for at, odds in enumerate(inside):
-        if odds < 0.4:
-            continue
+def _runs(kind_odds: Floats, begins: list[float]) -> list[slice]:
+    runs: list[slice] = []
+    clear_kinds = np.where(kind_odds[:, 1:].max(axis=1) > 0.6, kind_odds.argmax(axis=1), 0).tolist()
+    kind = 0
+    for at in np.flatnonzero(kind_odds[:, 0] <= 0.7).tolist():
+        turns = kind and clear_kinds[at] not in (0, kind)
         # A short dip inside a claim is bridged, unless the next word looks like the start of another.
-        if runs and at - runs[-1][1] <= 2 and begins[at] < (0.5 if at == runs[-1][1] else 0.2):
-            runs[-1] = (runs[-1][0], at + 1)
+        if runs and not turns and at - runs[-1].stop <= 2 and begins[at] < (0.5 if at == runs[-1].stop else 0.2):
+            runs[-1], kind = slice(runs[-1].start, at + 1), kind or clear_kinds[at]
         else:
-            runs.append((at, at + 1))
+            runs.append(slice(at, at + 1))
+            kind = clear_kinds[at]
     return runs
+
+
+def _claim(words: list[Span], run: slice, kinds: list[str], kind_odds: Floats, role_odds: Floats) -> Tagged:
+    # Doubt about where a claim's edges are is not doubt about the claim, so its surer words count for more.
+    weights = (1 - kind_odds[run, 0]) ** 4
+    odds = weights @ kind_odds[run, 1:] / weights.sum()
+    roles, value_odds = role_odds[run].argmax(axis=1), role_odds[run, 1]
+    if not (roles == 1).any() and value_odds.max() > 0.15:
+        roles[value_odds >= value_odds.max() * 0.6] = 1
+    parts: list[list[Span]] = [[] for _ in ROLES]
+    for role, group in groupby(zip(roles.tolist(), words[run], strict=True), key=lambda pair: pair[0]):
+        spans = [span for _, span in group]
+        parts[role].append((spans[0][0], spans[-1][1]))
+    span = (words[run.start][0], words[run.stop - 1][1])
+    return Tagged(run, span, dict(zip(kinds[1:], odds.tolist(), strict=True)), *parts[1:])
 
 
 @cache

@@ -1,5 +1,6 @@
 """Turn a claim into the memory that it would make, weighed by its kind and by how it was said."""
 
+from datetime import UTC, date, datetime, time, timedelta
 from uuid import uuid4
 
 from zifamem.affect.strength import importance_of, stability_of
@@ -31,6 +32,11 @@ def draft_memory(claim: Claim, turn: ConversationTurn, origin: Origin) -> Memory
         entities=claim.entities,
         event_date=claim.event_date,
         said_at=turn.created_at,
+        valid_until=_midnight(claim.last_day + timedelta(1), turn) if claim.last_day else None,
         strengthened_at=turn.created_at,
         stability=None if claim.requested else stability_of(kind, turn.emotion),
     )
+
+
+def _midnight(day: date, turn: ConversationTurn) -> datetime:
+    return datetime.combine(day, time(), turn.local_time.tzinfo).astimezone(UTC)

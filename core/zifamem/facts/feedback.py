@@ -5,12 +5,12 @@ from dataclasses import replace
 from datetime import datetime
 
 from zifamem.affect.strength import nudged, rehearsed
+from zifamem.embedding.encoder import Encoder
 from zifamem.facts.comparison import key_terms
 from zifamem.facts.drafts import draft_memory
-from zifamem.facts.reconcile import admit, supersede
+from zifamem.facts.reconcile import admit
 from zifamem.records.inputs import Ids
-from zifamem.records.kinds import BOUNDARIES
-from zifamem.records.memories import Claim, MemoryRecord, MemoryStatus, Origin
+from zifamem.records.memories import Claim, MemoryRecord, Origin
 from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.ledgers import Ledgers
@@ -18,6 +18,11 @@ from zifamem.storage.search_data import UNSEARCHABLE, searchable_memory
 from zifamem.storage.vectors import Vectors
 from zifamem.text.terms import term_set
 
+SUPPORT_STYLES = {
+    "listening": "When low, the user wants to be listened to, not advised",
+    "advice": "When low, the user wants practical advice",
+    "distraction": "When low, the user wants to be distracted or cheered up",
+}
 REACTIONS = {"helpful": 0.1, "unhelpful": -0.1, "wrong": -0.35}
 _MAX_LINKS = 8
 
@@ -55,14 +60,10 @@ def react_in_chat(ledger: Ledger, turn: ConversationTurn, *, disputes: bool) -> 
         voiced = [memory for memory in used if key_terms(memory) & said]
         if not disputes:
             react(ledger, voiced or used, "helpful", turn.created_at)
-            return
-        # A memory that the reply didn't voice is probably not what was wrong with it.
-        react(ledger, voiced or used, "wrong" if voiced else "unhelpful", turn.created_at)
-        if len(voiced) == 1 and voiced[0].kind not in BOUNDARIES and voiced[0].status is MemoryStatus.CURRENT:
-            for new in ledger.memories.citing([turn.number]):
-                if new.category is voiced[0].category and new.number != voiced[0].number:
-                    supersede(ledger, ledger.memories.get([voiced[0].number])[0], new)
-                    return
+        elif voiced:
+            react(ledger, voiced, "wrong", turn.created_at)
+        elif not ledger.memories.citing([turn.number]):  # otherwise it puts right the user's own words
+            react(ledger, used, "unhelpful", turn.created_at)
 
 
 def reaction_targets(ledger: Ledger, memory_ids: Sequence[str], turn_id: str | None) -> list[str]:
@@ -73,6 +74,7 @@ def reaction_targets(ledger: Ledger, memory_ids: Sequence[str], turn_id: str | N
 
 def apply_feedback(
     ledgers: Ledgers,
+    encoder: Encoder,
     vectors: Vectors,
     ids: Ids,
     memory_ids: Sequence[str],
@@ -88,7 +90,7 @@ def apply_feedback(
         if reaction:
             react(ledger, ledger.memories.with_ids(memory_ids), reaction, at)
         if style and not ledger.pair.paused:
-            admit(ledger, style, vectors.storable(ledger, search), ())
+            admit(ledger, encoder, style, vectors.storable(ledger, search), ())
 
 
 def adjust_memory(

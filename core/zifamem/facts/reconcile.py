@@ -1,149 +1,147 @@
 """Fit a new memory in with the rest: add to the one it repeats, replace those it contradicts, or join history."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime, timedelta
 
 from zifamem.affect.strength import repeated
-from zifamem.facts.comparison import FORMER, contradicts, key_terms, repeats, slot_of
-from zifamem.records.kinds import BOUNDARIES, ENDINGS, Kind
+from zifamem.embedding.encoder import Encoder
+from zifamem.facts.comparison import RIVAL_SLOTS, Bearing, bearing_of, closeness, slot_of, subject_terms
+from zifamem.records.kinds import ENDINGS, Kind
 from zifamem.records.memories import Entity, MemoryRecord, MemoryStatus, Origin
-from zifamem.records.turns import ConversationTurn
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.search_data import SearchData
-from zifamem.text.terms import term_set
+from zifamem.text.terms import term_set, terms
 from zifamem.text.topics import MANY
 
 _CANDIDATES = 12
-_SLOTS_ENDED_BY = {
-    Kind.EXJOB: ("job", "workplace"),
-    Kind.EXCITY: ("city",),
-    Kind.ENDED: ("status", "diet"),
-    Kind.JOB: ("job", "workplace"),
-}
+# Each one costs a run of the judge on the reply's path. Consolidation looks at near neighbours again later.
+_JUDGED, _JUDGED_FOR_AN_ENDING = 3, 6
+_ENDED_BY = {Kind.JOB: Kind.EXJOB, Kind.CITY: Kind.EXCITY}
+
+Bearings = list[tuple[MemoryRecord, Bearing]]
 
 
 def admit(
-    ledger: Ledger, draft: MemoryRecord, search: SearchData, spans: Sequence[tuple[int, int, int]]
+    ledger: Ledger, encoder: Encoder, draft: MemoryRecord, search: SearchData, spans: Sequence[tuple[int, int, int]]
 ) -> MemoryRecord:
     """Store the draft, citing (turn, start, end) spans. Returns the memory that now holds it."""
     draft = replace(draft, slot=slot_of(draft))
     others = related(ledger, draft)
     if (entities := _linked(draft.entities, others)) != draft.entities:
         draft = replace(draft, entities=entities)
-        draft = replace(draft, slot=slot_of(draft))
         others = related(ledger, draft)
-    if draft.kind in ENDINGS and FORMER.search(draft.text):
-        draft = replace(draft, status=MemoryStatus.SUPERSEDED, valid_until=draft.said_at)
-    twin = next((old for old in reversed(others) if _held_at(old, draft) and _is_twin(old, draft)), None)
-    if twin:
+    bearings = _bearings(draft, others, encoder)
+    twins = (old for old, bearing in reversed(bearings) if bearing is Bearing.SAME and _may_absorb(old, draft))
+    if twin := next(twins, None):
         memory = _merged(twin, draft)
         ledger.memories.save(memory)
+        # A repeat that was said before the twin changes nothing about what came after it.
+        bearings = [(old, bearing) for old, bearing in bearings if old is not twin and memory.said_at == draft.said_at]
     else:
         memory = ledger.memories.add(draft, search)
     ledger.memories.cite(memory.number, spans)
-    return settle(ledger, memory, others)
+    return _act_on(ledger, encoder, memory, bearings)
+
+
+def settle(ledger: Ledger, encoder: Encoder, memory: MemoryRecord) -> MemoryRecord:
+    """Of two memories that cannot both be true, the one said later stays current. Ties go by arrival."""
+    return _act_on(ledger, encoder, memory, _bearings(memory, related(ledger, memory), encoder))
 
 
 def related(ledger: Ledger, memory: MemoryRecord) -> list[MemoryRecord]:
-    slots = [memory.slot, *_SLOTS_ENDED_BY.get(memory.kind, ())]
-    subjects = term_set(" ".join(f"{entity.relation} {entity.name}" for entity in memory.entities))
-    subjects |= term_set("living" if memory.kind == Kind.CITY else "")
+    stems = dict.fromkeys([*sorted(subject_terms(memory)), *terms(memory.text)])
     others = ledger.memories.related(
-        slots, sorted(key_terms(memory) | subjects), _CANDIDATES * (1 + 3 * (memory.kind in ENDINGS))
+        RIVAL_SLOTS.get(memory.kind, ()), stems, _CANDIDATES * (1 + (memory.kind in ENDINGS))
     )
     # An old fact that arrives late may already have been ended by words that don't name it.
-    if memory.kind in (Kind.JOB, Kind.CITY):
-        others += ledger.memories.find(kind=f"ex{memory.kind}", limit=2)
+    if memory.kind in _ENDED_BY:
+        others += ledger.memories.find(kind=_ENDED_BY[memory.kind], limit=2)
     return [
-        old for old in others if old.status is not MemoryStatus.WITHDRAWN and old.origin is not Origin.CONSOLIDATION
+        old
+        for old in {old.number: old for old in others}.values()
+        if old.status is not MemoryStatus.WITHDRAWN and old.origin is not Origin.CONSOLIDATION
     ]
 
 
-def settle(ledger: Ledger, memory: MemoryRecord, others: Sequence[MemoryRecord]) -> MemoryRecord:
-    """Of two memories that cannot both be true, the one said later stays current. Ties go by arrival."""
-    for other in sorted({other.number: other for other in others}.values(), key=_order):
-        if other.number == memory.number:
-            continue
-        if _order(other) < _order(memory):
-            if other.status is MemoryStatus.CURRENT and contradicts(other, memory):
-                supersede(ledger, other, memory)
-        elif memory.status is MemoryStatus.CURRENT and contradicts(memory, other):
-            memory = supersede(ledger, memory, other)
-    return memory
-
-
-def supersede(ledger: Ledger, old: MemoryRecord, new: MemoryRecord) -> MemoryRecord:
-    old = replace(old, status=MemoryStatus.SUPERSEDED, valid_until=new.said_at, replaced_by=new.memory_id)
+def supersede(ledger: Ledger, old: MemoryRecord, by: str, at: datetime) -> MemoryRecord:
+    """`by` is the id of the memory or turn that ended it."""
+    old = replace(old, status=MemoryStatus.SUPERSEDED, valid_until=at, replaced_by=by)
     ledger.memories.save(old)
     return old
 
 
-def lift_boundary(ledger: Ledger, topic: str, turn: ConversationTurn) -> None:
-    stems = term_set(topic)
-    for boundary in ledger.memories.of_kinds(BOUNDARIES, status=MemoryStatus.CURRENT):
-        if stems & term_set(boundary.value or boundary.text.partition(": ")[2]) and boundary.said_at <= turn.created_at:
-            ledger.memories.save(
-                replace(boundary, status=MemoryStatus.SUPERSEDED, valid_until=turn.created_at, replaced_by=turn.turn_id)
-            )
+def retract(ledger: Ledger, encoder: Encoder, mistake: MemoryRecord, by: str) -> MemoryRecord:
+    """Mark a memory as never true, and bring back what it displaced."""
+    mistake = supersede(ledger, mistake, by, never_true(mistake))
+    for displaced in ledger.memories.referring_to([mistake.memory_id]):
+        if displaced.replaced_by == mistake.memory_id and not displaced.retracted:
+            reinstate(ledger, encoder, displaced)
+    return mistake
 
 
-def retract(ledger: Ledger, turns: Sequence[ConversationTurn]) -> None:
-    """Undo what was learned from these turns, as if they had never been said."""
-    numbers = {turn.number for turn in turns}
-    delete_derived(ledger, numbers)
-    cited = ledger.memories.with_evidence(ledger.memories.citing(numbers))
-    gone, kept = [], []
-    for memory in cited:
-        rest = [item for item in memory.evidence if item.turn not in numbers]
-        if not rest and memory.origin is not Origin.APP:
-            gone.append(memory.number)
-            continue
-        for source in {item.turn for item in memory.evidence} & numbers:
-            ledger.memories.uncite(memory.number, source)
-        if rest and memory.origin is not Origin.APP:
-            memory = replace(memory, said_at=rest[-1].said_at, mentions=len({item.turn for item in rest}))
-        ledger.memories.save(replace(memory, turn=rest[-1].turn if rest else None))
-        kept.append(memory.number)
-    delete_with_derived(ledger, gone)
-    undone = [*(memory.memory_id for memory in cited), *(turn.turn_id for turn in turns)]
-    for memory in ledger.memories.referring_to(undone):
-        if memory.resolved_by in undone:
-            memory = replace(memory, resolved_by=None)
-        if memory.replaced_by in undone:
-            status = MemoryStatus.WITHDRAWN if memory.withdrawal_id else MemoryStatus.CURRENT
-            memory = replace(memory, status=status, valid_until=None, replaced_by=None)
-        ledger.memories.save(memory)
-        kept.append(memory.number)
-    for number in kept:
-        for memory in ledger.memories.get([number]):
-            if memory.status is not MemoryStatus.WITHDRAWN:
-                settle(ledger, memory, related(ledger, memory))
+def never_true(memory: MemoryRecord) -> datetime:
+    """The `valid_until` that marks it as retracted: it ended before it was said."""
+    return memory.said_at - timedelta(microseconds=1)
 
 
-def delete_with_derived(ledger: Ledger, numbers: Sequence[int]) -> None:
-    """Delete memories and all that was built on them. Consolidation rebuilds what still has enough support."""
-    built = [memory.number for memory in ledger.memories.citing(numbers, derived=True)]
-    for episode in ledger.memories.get(
-        {source for _, source in ledger.memories.sources([*numbers, *built])} - set(numbers)
-    ):
-        if episode.status is MemoryStatus.ARCHIVED:
-            ledger.memories.save(replace(episode, status=MemoryStatus.CURRENT))
-    ledger.memories.delete([*numbers, *built])
+def reinstate(ledger: Ledger, encoder: Encoder, memory: MemoryRecord) -> None:
+    """Undo its replacement. It is current again, unless something else has replaced it too."""
+    status = MemoryStatus.WITHDRAWN if memory.withdrawal_id else MemoryStatus.CURRENT
+    memory = replace(memory, status=status, valid_until=None, replaced_by=None)
+    ledger.memories.save(memory)
+    if status is MemoryStatus.CURRENT:
+        settle(ledger, encoder, memory)
 
 
-def delete_derived(ledger: Ledger, sources: Collection[int]) -> None:
-    """Delete what consolidation built on these turns or memories."""
-    if built := ledger.memories.citing(sources, derived=True):
-        delete_with_derived(ledger, [memory.number for memory in built])
+def overrule(ledger: Ledger, encoder: Encoder, old: MemoryRecord, new: MemoryRecord, bearing: Bearing) -> MemoryRecord:
+    """Returns `old` as it now stands."""
+    if bearing is Bearing.RETRACTS:
+        return retract(ledger, encoder, old, new.memory_id)
+    return supersede(ledger, old, new.memory_id, new.said_at) if bearing is Bearing.REPLACES else old
 
 
-def _is_twin(old: MemoryRecord, draft: MemoryRecord) -> bool:
-    """The app's wording is never folded into another's."""
-    return (draft.origin is not Origin.APP or old.text == draft.text) and repeats(old, draft)
+def _bearings(memory: MemoryRecord, others: Sequence[MemoryRecord], encoder: Encoder) -> Bearings:
+    """For the likeliest of the others, oldest first: how the later of the two bears on the earlier."""
+    live = [
+        (near, other)
+        for other in others
+        if other.number != memory.number
+        and not other.retracted
+        and (other.status is MemoryStatus.CURRENT or (other.valid_until or other.said_at) > memory.said_at)
+        and (near := closeness(other, memory))
+    ]
+    live.sort(key=lambda found: (found[0], _order(found[1])), reverse=True)
+    limit = _JUDGED_FOR_AN_ENDING if memory.kind in ENDINGS | {Kind.LOSS} else _JUDGED
+    # All that share its slot are compared, which equal values mostly settle without the judge.
+    chosen = [other for at, (_, other) in enumerate(live) if at < limit or (memory.slot and other.slot == memory.slot)]
+    return [
+        (
+            other,
+            bearing_of(other, memory, encoder)
+            if _order(other) < _order(memory)
+            else bearing_of(memory, other, encoder),
+        )
+        for other in sorted(chosen, key=_order)
+    ]
 
 
-def _held_at(old: MemoryRecord, draft: MemoryRecord) -> bool:
-    return old.valid_until is None or draft.said_at < old.valid_until or draft.status is MemoryStatus.SUPERSEDED
+def _act_on(ledger: Ledger, encoder: Encoder, memory: MemoryRecord, bearings: Bearings) -> MemoryRecord:
+    for other, bearing in bearings:
+        if _order(other) < _order(memory):
+            if other.status is MemoryStatus.CURRENT:
+                overrule(ledger, encoder, other, memory, bearing)
+        elif memory.status is MemoryStatus.CURRENT:
+            memory = overrule(ledger, encoder, memory, other, bearing)
+    return memory
+
+
+def _may_absorb(old: MemoryRecord, draft: MemoryRecord) -> bool:
+    """The app's wording is never folded into another's, nor a fact into one that had ended by then."""
+    held = old.status is MemoryStatus.CURRENT or (old.valid_until is not None and draft.said_at < old.valid_until)
+    # The judge says only that the later adds nothing, so an earlier one that arrives late may hold more.
+    covered = _order(old) < _order(draft) or term_set(draft.text) <= term_set(old.text) or bool(draft.slot)
+    return held and covered and (draft.origin is not Origin.APP or old.text == draft.text)
 
 
 def _merged(old: MemoryRecord, draft: MemoryRecord) -> MemoryRecord:
@@ -180,5 +178,6 @@ def _linked(entities: tuple[Entity, ...], others: Sequence[MemoryRecord]) -> tup
     return tuple(map(complete, entities))
 
 
-def _order(memory: MemoryRecord) -> tuple[object, ...]:
-    return memory.said_at, memory.turn or memory.number, memory.number
+def _order(memory: MemoryRecord) -> tuple[datetime, float, float]:
+    arrival = memory.number or float("inf")  # a draft has no number yet
+    return memory.said_at, memory.turn or arrival, arrival

@@ -6,9 +6,12 @@ from datetime import datetime, timedelta
 
 from zifamem.consolidation.summary import summarise, summary_of
 from zifamem.consolidation.threads import close_threads
+from zifamem.facts.reconcile import supersede
 from zifamem.records.clock import Clock
 from zifamem.records.errors import InvalidInputError
 from zifamem.records.inputs import Ids
+from zifamem.records.kinds import Kind
+from zifamem.records.memories import MemoryStatus
 from zifamem.records.turns import Conversation, ConversationTurn, SessionSummary
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.ledgers import Ledgers
@@ -44,8 +47,7 @@ class Conversations:
         return ledger.conversations.add(Conversation(turn.session_id, at, at, now))
 
     def close(self, ledger: Ledger, conversation: Conversation) -> Conversation:
-        close_threads(ledger, conversation)
-        conversation = summarise(ledger, replace(conversation, closed=True))
+        conversation = wrap_up(ledger, replace(conversation, closed=True))
         ledger.conversations.save(conversation)
         for job in self._follow_ups:
             ledger.request(job)
@@ -88,3 +90,13 @@ class Conversations:
             if left != latest:
                 ledger.conversations.save(left)
             return summary_of(left, ids, ledger.memories.get(left.digest["memories"]))
+
+
+def wrap_up(ledger: Ledger, conversation: Conversation) -> Conversation:
+    """Close the threads that it settled, end what was asked only for its length, and summarise it."""
+    close_threads(ledger, conversation)
+    for request in ledger.memories.of_kinds((Kind.FORNOW,), status=MemoryStatus.CURRENT):
+        for turn in ledger.turns.get([request.turn or 0]):
+            if turn.conversation == conversation.number:
+                supersede(ledger, request, turn.turn_id, conversation.last_at)
+    return summarise(ledger, conversation)

@@ -1,13 +1,12 @@
 """A turn on its way in: check what the caller gave, then add what the store knows of its surroundings."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 from uuid import uuid4
 from zoneinfo import ZoneInfo
 
-from zifamem.extraction.heuristic import names_to_look_up
 from zifamem.records.clock import Clock
 from zifamem.records.emotion import EmotionSignal
 from zifamem.records.errors import InvalidInputError
@@ -24,10 +23,8 @@ from zifamem.records.inputs import (
     check_text,
     check_zone,
 )
-from zifamem.records.turns import ConversationTurn, Speaker
+from zifamem.records.turns import LEAD_IN_TURNS, ConversationTurn
 from zifamem.storage.ledger import Ledger
-from zifamem.text.secrets import mask
-from zifamem.text.terms import terms
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,10 +33,9 @@ class NewTurn:
     emotion: EmotionSignal | None = None  # the app's own reading
     timezone: str | None = None
     overwrite: bool = False  # other words under the same id are an edit, not an error
-    # Set by `situated`, so that reading the turn needs no store.
-    previous: ConversationTurn | None = None
+    # Set from the store, so that reading the turn needs none.
+    earlier: Sequence[ConversationTurn] = ()  # the few turns before it in its conversation, nearest first
     blocked: Collection[str] = ()
-    relations: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def ids(self) -> Ids:
@@ -105,22 +101,10 @@ def localised(clock: Clock, ledger: Ledger, new: NewTurn) -> ConversationTurn:
     return replace(new.turn, turn_id=new.turn.turn_id or uuid4().hex, created_at=at.astimezone(UTC), utc_offset=offset)
 
 
-def situated(ledger: Ledger, new: NewTurn, previous: ConversationTurn | None, blocked: Collection[str]) -> NewTurn:
-    """`blocked` are the categories that the app does not allow."""
-    turn = new.turn
-    names = names_to_look_up(mask(turn.text)) if turn.speaker is Speaker.USER else []
-    relations = {name: relation for name in names if (relation := _relation_of(ledger, name))}
-    return replace(new, previous=previous, blocked=ledger.pair.blocked_with(blocked), relations=relations)
-
-
-def _relation_of(ledger: Ledger, name: str) -> str | None:
-    memories = ledger.memories.related((), terms(name), 4)
-    known = (entity for memory in memories if not memory.withdrawal_id for entity in memory.entities)
-    return next(
-        (
-            entity.relation
-            for entity in known
-            if entity.name.casefold() == name.casefold() and entity.relation not in ("", "place")
-        ),
-        None,
-    )
+def in_context(turns: Sequence[ConversationTurn], blocked: Collection[str] = ()) -> Iterator[NewTurn]:
+    """Stored turns, ready to be read again: each with those before it in its conversation, and its stored emotion."""
+    earlier: dict[int, Sequence[ConversationTurn]] = {}
+    for turn in turns:
+        before = earlier.get(turn.conversation, ())
+        yield NewTurn(turn, turn.emotion, earlier=before, blocked=blocked)
+        earlier[turn.conversation] = [turn, *before][:LEAD_IN_TURNS]

@@ -1,14 +1,17 @@
 """The quick half of recording a turn, inside the pair's transaction: store it, and act on its claims."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from zifamem.affect.strength import importance_of
 from zifamem.consolidation.summary import refresh_summaries
-from zifamem.embedding.encoder import IsCommon
+from zifamem.embedding.encoder import Encoder
 from zifamem.facts.feedback import note_use, react_in_chat
-from zifamem.facts.reconcile import admit, lift_boundary, retract
+from zifamem.facts.lead_ins import drop_lead_ins, with_checked_lead_in
+from zifamem.facts.reconcile import admit
+from zifamem.facts.taking_back import lift_boundary, take_back
+from zifamem.facts.unlearning import unlearn
 from zifamem.ingest.conversations import Conversations
 from zifamem.ingest.reading import Finding, Reading, finding_of
 from zifamem.privacy.forgetting import erase_withdrawal
@@ -16,14 +19,13 @@ from zifamem.privacy.redaction import GAP, is_blank
 from zifamem.privacy.requests import honour_request, last_said
 from zifamem.records.clock import Clock
 from zifamem.records.emotion import NEUTRAL
-from zifamem.records.kinds import BOUNDARIES, KINDS, ClaimKind, Kind, Request
+from zifamem.records.kinds import BOUNDARIES, KINDS, Kind, Request
 from zifamem.records.memories import Claim, MemoryRecord
-from zifamem.records.turns import Conversation, ConversationTurn, Speaker
+from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.storage.ledger import Ledger
-from zifamem.storage.search_data import UNSEARCHABLE
+from zifamem.storage.search_data import UNSEARCHABLE, searchable_memory
 from zifamem.storage.vectors import Vectors
 from zifamem.storage.work import Job
-from zifamem.text.grammar import third_person
 from zifamem.text.secrets import secret_spans
 
 _LONGEST_NOTE = 400
@@ -38,7 +40,7 @@ class Learner:
         conversations: Conversations,
         vectors: Vectors,
         clock: Clock,
-        is_common: IsCommon,
+        encoder: Encoder,
         *,
         blocked: Collection[str],
         refines: bool,
@@ -47,7 +49,7 @@ class Learner:
         self._conversations = conversations
         self._vectors = vectors
         self._clock = clock
-        self._is_common = is_common
+        self._encoder = encoder
         self._blocked = blocked
         self._refines = refines
         self._erases = erases
@@ -57,10 +59,9 @@ class Learner:
         conversation = self._conversations.joined_by(ledger, reading.turn, now)
         if previous and previous.conversation == conversation.number and reading.turn.speaker is Speaker.AGENT:
             reading = _as_reply_to(reading, previous)
-        kinds = [found.claim.kind for found in reading.findings]
-        conversation = replace(conversation, in_story=_in_story(conversation, kinds))
-        marked = reading.turn.metadata.get("story") is True or ledger.conversations.is_story(reading.turn.session_id)
-        turn = replace(reading.turn, conversation=conversation.number, story=marked or conversation.in_story)
+        story = _Story.of(reading.findings, conversation.in_story, marked=_is_marked(ledger, reading.turn))
+        conversation = replace(conversation, in_story=story.goes_on)
+        turn = replace(reading.turn, conversation=conversation.number, story=story.holds_turn)
         turn = ledger.turns.add(turn, self._vectors.storable(ledger, reading.search))
         # Turning an LLM on later must not send it the whole past.
         awaits_llm = self._refines or conversation.refined_to < conversation.last_turn
@@ -72,7 +73,7 @@ class Learner:
         note_use(ledger, turn)
         if self._refines and conversation.refined_to == conversation.last_turn:
             ledger.request(Job.REFINE, now + _LONGEST_UNREFINED)  # sooner, once the conversation closes
-        return self._learn(ledger, turn, reading.findings, marked=marked)
+        return self._learn(ledger, turn, story.findings)
 
     def rewrite_turn(self, ledger: Ledger, old: ConversationTurn, reading: Reading) -> ConversationTurn:
         """Put new words in an old turn's place. What was learned from the old ones goes."""
@@ -86,7 +87,8 @@ class Learner:
         ]
         for memory in standing:
             ledger.memories.uncite(memory.number, old.number)
-        retract(ledger, [old])
+        drop_lead_ins(ledger, [old], [new.text])
+        unlearn(ledger, self._encoder, [old])
         for memory in standing:
             ledger.memories.cite(memory.number, [(old.number, claims[memory.text].start, claims[memory.text].end)])
         findings = [found for found in reading.findings if found.claim.text not in {memory.text for memory in standing}]
@@ -99,37 +101,45 @@ class Learner:
             story=old.story or new.story,
         )
         ledger.turns.save(turn, self._vectors.storable(ledger, reading.search))
-        turn = self._learn(ledger, turn, findings, marked=turn.story)
+        turn = self._learn(ledger, turn, _Story.of(findings, False, marked=turn.story).findings)
         refresh_summaries(ledger, {turn.conversation})
         return turn
 
-    def _learn(
-        self, ledger: Ledger, turn: ConversationTurn, findings: Sequence[Finding], *, marked: bool
-    ) -> ConversationTurn:
-        kinds = [found.claim.kind for found in findings]
-        # Within a turn, only what lies between the start of a story and its end is part of it.
-        story = (
-            marked
-            or (turn.story and Request.PLAY not in kinds)
-            or (Request.UNPLAY in kinds and Request.PLAY not in kinds)
+    def learn_again(
+        self, ledger: Ledger, turn: ConversationTurn, findings: Sequence[Finding], *, in_story: bool
+    ) -> bool:
+        """Learn from a stored turn, without repeating what it once set off. Returns whether a story goes on."""
+        story = _Story.of(findings, in_story, marked=_is_marked(ledger, turn))
+        if story.holds_turn != turn.story:
+            turn = replace(turn, story=story.holds_turn)
+            ledger.turns.save(turn)
+        self._learn(
+            ledger, turn, [item for item in story.findings if item[0].claim.kind != Request.FORGET], reacts=False
         )
+        return story.goes_on
+
+    def _learn(
+        self, ledger: Ledger, turn: ConversationTurn, findings: Sequence[tuple[Finding, bool]], *, reacts: bool = True
+    ) -> ConversationTurn:
+        """Each finding comes with whether it is part of a story."""
         withdrawals = []
-        for found in findings:
-            if found.claim.kind in (Request.PLAY, Request.UNPLAY):
-                story = marked or found.claim.kind == Request.PLAY
-            elif found.claim.kind == Request.LIFT:
-                lift_boundary(ledger, found.claim.value, turn)
-            elif found.claim.kind in (Request.PRAISE, Request.DISPUTE):
-                react_in_chat(ledger, turn, disputes=found.claim.kind == Request.DISPUTE)
-            elif found.claim.kind == Request.KEEP:
+        for found, story in findings:
+            kind = found.claim.kind
+            if reacts and kind in (Request.PRAISE, Request.DISPUTE):
+                react_in_chat(ledger, turn, disputes=kind == Request.DISPUTE)
+            if kind == Request.DISPUTE:
+                take_back(ledger, self._encoder, found.claim, replace(turn, story=story))
+            elif kind == Request.LIFT:
+                lift_boundary(ledger, self._encoder, found.claim, turn)
+            elif kind == Request.KEEP:
                 self._keep_last_said(ledger, turn)
-            elif found.claim.kind == Request.FORGET:
+            elif kind == Request.FORGET:
                 withdrawals.append(self._withdraw_asked(ledger, turn, found))
             else:
-                store_finding(ledger, self._vectors, found, turn, story=story)
+                store_finding(ledger, self._encoder, self._vectors, found, turn, story=story)
         if self._erases:
             for withdrawal_id in filter(None, withdrawals):
-                erase_withdrawal(ledger, withdrawal_id, self._is_common)
+                erase_withdrawal(ledger, withdrawal_id, self._encoder)
         return ledger.turns.get([turn.number])[0] if withdrawals else turn
 
     def _keep_last_said(self, ledger: Ledger, request: ConversationTurn) -> None:
@@ -148,34 +158,52 @@ class Learner:
             and len(said.text) <= _LONGEST_NOTE
             and not secret_spans(said.text)
         ):
-            claim = Claim(Kind.NOTE, third_person(said.text.strip()), 0, len(said.text), requested=True)
+            claim = Claim(Kind.NOTE, said.text.strip(), 0, len(said.text), requested=True)
             if KINDS[Kind.NOTE].category not in ledger.pair.blocked_with(self._blocked):
-                store_finding(ledger, self._vectors, finding_of(claim, said), said, story=said.story)
+                store_finding(ledger, self._encoder, self._vectors, finding_of(claim, said), said, story=said.story)
 
     def _withdraw_asked(self, ledger: Ledger, turn: ConversationTurn, request: Finding) -> str | None:
         stored, vectors = ledger.turns.get([turn.number])[0], request.search.vectors
         vector = vectors[0] if request.claim.value and vectors is not None else None
-        return honour_request(ledger, stored, request.claim.value, vector, self._vectors.calibration, self._is_common)
+        return honour_request(ledger, stored, request.claim.value, vector, self._vectors.calibration, self._encoder)
 
 
 def store_finding(
-    ledger: Ledger, vectors: Vectors, found: Finding, turn: ConversationTurn, *, story: bool
+    ledger: Ledger, encoder: Encoder, vectors: Vectors, found: Finding, turn: ConversationTurn, *, story: bool
 ) -> MemoryRecord | None:
     """Store the memory that a claim makes, citing its turn."""
     if found.memory is None:
         return None
     # A boundary set during role-play is meant for real.
     memory = replace(found.memory, turn=turn.number, story=story and found.claim.kind not in BOUNDARIES)
-    return admit(
-        ledger, memory, vectors.storable(ledger, found.search), [(turn.number, found.claim.start, found.claim.end)]
-    )
+    checked = with_checked_lead_in(ledger, memory, turn)
+    search = vectors.storable(ledger, found.search if checked is memory else searchable_memory(checked))
+    return admit(ledger, encoder, checked, search, [(turn.number, found.claim.start, found.claim.end)])
 
 
-def _in_story(conversation: Conversation, kinds: Sequence[ClaimKind]) -> bool:
-    return next(
-        (kind == Request.PLAY for kind in reversed(kinds) if kind in (Request.PLAY, Request.UNPLAY)),
-        conversation.in_story,
-    )
+@dataclass(frozen=True, slots=True)
+class _Story:
+    """How much of a turn is make-believe."""
+
+    findings: list[tuple[Finding, bool]]  # each with whether it is
+    holds_turn: bool
+    goes_on: bool  # into the next turn
+
+    @classmethod
+    def of(cls, findings: Sequence[Finding], going_on: bool, *, marked: bool) -> "_Story":
+        """`marked` says that the app has declared all of it a story."""
+        placed, entered = [], False
+        for found in findings:
+            if found.claim.kind in (Request.PLAY, Request.UNPLAY):
+                going_on = found.claim.kind == Request.PLAY
+                entered |= going_on
+            else:
+                placed.append((found, marked or going_on))
+        return cls(placed, marked or entered or going_on, going_on)
+
+
+def _is_marked(ledger: Ledger, turn: ConversationTurn) -> bool:
+    return turn.metadata.get("story") is True or ledger.conversations.is_story(turn.session_id)
 
 
 def _as_reply_to(reading: Reading, previous: ConversationTurn) -> Reading:

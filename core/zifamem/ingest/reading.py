@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 
 from zifamem.affect.emotion_head import read_emotion
 from zifamem.embedding.encoder import Encoder
-from zifamem.extraction.heuristic import HeuristicMemoryExtractor
+from zifamem.extraction.local import HeuristicMemoryExtractor
 from zifamem.extraction.protocol import MemoryExtractor, Utterance
 from zifamem.facts.drafts import draft_memory
 from zifamem.ingest.incoming import NewTurn
 from zifamem.privacy.redaction import cut, is_blank
 from zifamem.records.emotion import NEUTRAL
 from zifamem.records.errors import InvalidInputError, Report
-from zifamem.records.kinds import AGENT_KINDS, CLAIM_KINDS, KINDS, REQUESTS, Kind
+from zifamem.records.kinds import AGENT_KINDS, CLAIM_KINDS, KINDS, REQUESTS, Kind, Request
 from zifamem.records.memories import Claim, MemoryRecord, Origin
 from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.storage.search_data import UNSEARCHABLE, SearchData, searchable_memory, searchable_turn
@@ -23,6 +23,8 @@ from zifamem.text.secrets import mask
 
 _CHUNK = 24  # turns whose encodings all still fit the encoder's cache when their vectors are asked for
 _FELT_PASSAGES = 3
+_CONTEXT_CHARS = 2000
+_CITE_NOTHING = frozenset({Request.DISPUTE, Request.PLAY, Request.UNPLAY})
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,21 +81,19 @@ class Reader:
             claim for claim in claims if isinstance(claim.kind, Kind) and KINDS[claim.kind].category in new.blocked
         ]:
             claims = [claim for claim in claims if claim not in refused]
-            text, spans = cut(
-                turn.text, *([(claim.start, claim.end) for claim in group] for group in (refused, claims))
-            )
+            # A request that shares words with a refused claim must not keep them from being cut.
+            spared = [(claim.start, claim.start if claim.kind in _CITE_NOTHING else claim.end) for claim in claims]
+            text, spans = cut(turn.text, [(claim.start, claim.end) for claim in refused], spared)
             claims = [replace(claim, start=start, end=end) for claim, (start, end) in zip(claims, spans, strict=True)]
             turn = replace(turn, text=text, redacted=True, emotion=NEUTRAL if is_blank(text) else emotion)
             search = UNSEARCHABLE if is_blank(text) else searchable_turn(turn)
         return Reading(turn, search, [finding_of(claim, turn) for claim in claims])
 
     def _claims(self, new: NewTurn, text: str) -> list[Claim]:
-        turn, previous = new.turn, new.previous
-        answering = (
-            turn.speaker is Speaker.USER and previous and previous.speaker is Speaker.AGENT and previous.eligible
-        )
-        question = mask(previous.text[-2000:]) if answering and previous and not previous.withdrawal_id else ""
-        utterance = Utterance(text, turn.speaker, turn.local_time, self._encoder, question, new.relations)
+        turn = new.turn
+        readable = (said for said in new.earlier if said.eligible and not (said.withdrawal_id or said.redacted))
+        earlier = [(said.speaker, mask(said.text[-_CONTEXT_CHARS:])) for said in readable if said.text.strip()]
+        utterance = Utterance(text, turn.speaker, turn.local_time, self._encoder, earlier)
         try:
             claims = list(self._extractor.extract(utterance))
             if not all(claim.kind in CLAIM_KINDS and 0 <= claim.start < claim.end <= len(text) for claim in claims):
@@ -102,7 +102,8 @@ class Reader:
                 )
         except Exception as error:  # the app's extractor can raise anything, and the turn must not be lost
             self._report("Extraction", error)
-            claims = HeuristicMemoryExtractor().extract(utterance)
+            is_ours = isinstance(self._extractor, HeuristicMemoryExtractor)
+            claims = [] if is_ours else HeuristicMemoryExtractor().extract(utterance)
         return [
             replace(claim, kind=CLAIM_KINDS[claim.kind])
             for claim in claims
@@ -112,8 +113,7 @@ class Reader:
 
 def finding_of(claim: Claim, turn: ConversationTurn, origin: Origin = Origin.LOCAL) -> Finding:
     if claim.kind in REQUESTS:
-        return Finding(
-            claim, None, SearchData(claim.value, [(0, len(claim.value))], None) if claim.value else UNSEARCHABLE
-        )
+        topic = claim.value if claim.kind == Request.FORGET else ""
+        return Finding(claim, None, SearchData(topic, [(0, len(topic))], None) if topic else UNSEARCHABLE)
     memory = draft_memory(claim, turn, origin)
     return Finding(claim, memory, searchable_memory(memory))

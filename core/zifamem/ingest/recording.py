@@ -2,16 +2,18 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from itertools import pairwise, takewhile
 from typing import Any
 
-from zifamem.ingest.incoming import NewTurn, localised, situated
+from zifamem.ingest.incoming import NewTurn, in_context, localised
 from zifamem.ingest.learning import Learner
 from zifamem.ingest.reading import Reader, Reading
 from zifamem.privacy.redaction import GAP
 from zifamem.records.clock import Clock
 from zifamem.records.errors import InvalidInputError
 from zifamem.records.inputs import Ids
-from zifamem.records.turns import ConversationTurn
+from zifamem.records.turns import LEAD_IN_TURNS, ConversationTurn, Speaker
 from zifamem.storage.ledger import Ledger, update_user
 from zifamem.storage.ledgers import Ledgers
 from zifamem.tracing import span
@@ -19,13 +21,20 @@ from zifamem.tracing import span
 
 class Recorder:
     def __init__(
-        self, ledgers: Ledgers, reader: Reader, learner: Learner, clock: Clock, blocked: Collection[str]
+        self,
+        ledgers: Ledgers,
+        reader: Reader,
+        learner: Learner,
+        clock: Clock,
+        blocked: Collection[str],
+        idle_gap: timedelta,
     ) -> None:
         self._ledgers = ledgers
         self._reader = reader
         self._learner = learner
         self._clock = clock
         self._blocked = blocked
+        self._idle_gap = idle_gap
 
     def record(self, turns: Sequence[NewTurn]) -> list[ConversationTurn]:
         with span("record") as counts:
@@ -62,11 +71,7 @@ class Recorder:
         with self._ledgers.write(ids) as ledger:
             ledger.conversations.mark_story(session_id)
             said = ledger.turns.find(session_id=session_id)
-            real = [
-                situated(ledger, NewTurn(turn, turn.emotion), before, self._blocked)
-                for before, turn in zip([None, *said], said, strict=False)
-                if not turn.story
-            ]
+            real = [new for new in in_context(said, ledger.pair.blocked_with(self._blocked)) if not new.turn.story]
         readings = self._reader.read(real)
         with self._ledgers.write(ids) as ledger:
             for reading in readings:
@@ -76,12 +81,13 @@ class Recorder:
 
     def _survey(self, ledger: Ledger, turns: dict[int, NewTurn], survey: "_Survey") -> None:
         erased = ledger.erased.among((new.turn.text, new.turn.turn_id) for new in turns.values() if new.turn.turn_id)
-        latest: dict[str, ConversationTurn | None] = {}
+        latest: dict[str, list[ConversationTurn]] = {}  # each session's last few turns, nearest first
+        blocked = ledger.pair.blocked_with(self._blocked)
         for at, new in turns.items():
             turn = localised(self._clock, ledger, new)
             if turn.session_id not in latest:
-                latest[turn.session_id] = ledger.turns.last(session_id=turn.session_id)
-                survey.previous[new.ids, turn.session_id] = latest[turn.session_id]
+                latest[turn.session_id] = ledger.turns.find(session_id=turn.session_id, limit=LEAD_IN_TURNS)[::-1]
+                survey.previous[new.ids, turn.session_id] = next(iter(latest[turn.session_id]), None)
             old = ledger.turns.last(turn_id=turn.turn_id) if new.turn.turn_id else None
             if (new.turn.text, new.turn.turn_id) in erased:
                 survey.known[at] = old or replace(turn, text=GAP, redacted=True)
@@ -90,11 +96,17 @@ class Recorder:
             elif ledger.pair.paused:
                 survey.known[at] = turn
             else:
-                previous = next(iter(ledger.turns.before(old)), None) if old else latest[turn.session_id]
+                before = ledger.turns.before(old, limit=LEAD_IN_TURNS) if old else latest[turn.session_id]
                 turn = replace(turn, created_at=old.created_at, utc_offset=old.utc_offset) if old else turn
-                survey.unread[at] = situated(ledger, replace(new, turn=turn), previous, self._blocked)
+                survey.unread[at] = replace(new, turn=turn, earlier=self._leading_up(turn, before), blocked=blocked)
                 if not old:
-                    latest[turn.session_id] = turn
+                    latest[turn.session_id] = [turn, *before][:LEAD_IN_TURNS]
+
+    def _leading_up(self, turn: ConversationTurn, before: list[ConversationTurn]) -> list[ConversationTurn]:
+        """Those since the last long silence, and a question of the agent's however long it has waited."""
+        times = [turn.created_at, *(said.created_at for said in before)]
+        unbroken = list(takewhile(lambda pair: abs(pair[0] - pair[1]) <= self._idle_gap, pairwise(times)))
+        return before[: len(unbroken)] or [said for said in before[:1] if said.speaker is Speaker.AGENT]
 
 
 @dataclass(frozen=True, slots=True)

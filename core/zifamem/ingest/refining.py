@@ -78,7 +78,7 @@ class Refiner:
                 allowed = [KINDS[Kind(proposal.claim.kind)].category not in blocked for proposal in proposals]
                 for proposal, found, search, is_allowed in zip(proposals, findings, embedded, allowed, strict=True):
                     if is_allowed:
-                        _apply(ledger, self._vectors, proposal, replace(found, search=search))
+                        _apply(ledger, self._encoder, self._vectors, proposal, replace(found, search=search))
                 recap = refinement.summary if refinement and all(allowed) else ""
                 latest = replace(
                     latest, refined_to=chunk[-1].number if chunk else latest.last_turn, recap=recap or latest.recap
@@ -101,7 +101,7 @@ def _known(ledger: Ledger, working_set: WorkingSet, turns: Sequence[Conversation
     return working_set.memories(ledger, sorted(table["number"][rows[closeness.argsort()[-_KNOWN:]]].tolist()))
 
 
-def _apply(ledger: Ledger, vectors: Vectors, proposal: Proposal, found: Finding) -> None:
+def _apply(ledger: Ledger, encoder: Encoder, vectors: Vectors, proposal: Proposal, found: Finding) -> None:
     claim, turn = proposal.claim, proposal.turn
     same_words = [
         memory
@@ -111,19 +111,19 @@ def _apply(ledger: Ledger, vectors: Vectors, proposal: Proposal, found: Finding)
         )
         and key_terms(memory) & term_set(claim.text)
     ]
-    memory = same_words[0] if same_words else store_finding(ledger, vectors, found, turn, story=False)
+    memory = same_words[0] if same_words else store_finding(ledger, encoder, vectors, found, turn, story=False)
     if memory is None:
         return
     if (
         same_words == [memory]
         and memory.origin is Origin.LOCAL
         and memory.kind == claim.kind
-        and '"' in memory.text
+        and memory.lead_in
         and memory.kind not in BOUNDARIES
     ):
-        # The local wording had to fall back on quoting, so the LLM's reads better.
+        # The user's words aren't clear alone, and the LLM's are.
         memory = replace(memory, text=claim.text, origin=Origin.LLM)
         ledger.memories.save(memory, vectors.storable(ledger, found.search))
     for old in ledger.memories.get([old.number for old in proposal.replaces]):
         if old.status is MemoryStatus.CURRENT and may_replace(old, memory):
-            supersede(ledger, old, memory)
+            supersede(ledger, old, memory.memory_id, memory.said_at)

@@ -11,7 +11,8 @@ from zifamem.extraction.grounding import find_quote, is_supported
 from zifamem.extraction.notes import read_note
 from zifamem.facts.comparison import slot_of
 from zifamem.facts.drafts import draft_memory
-from zifamem.facts.reconcile import admit, delete_derived, related, settle, supersede
+from zifamem.facts.reconcile import admit, settle, supersede
+from zifamem.facts.unlearning import delete_derived
 from zifamem.records.clock import Clock
 from zifamem.records.emotion import EmotionSignal
 from zifamem.records.errors import InvalidInputError
@@ -90,9 +91,9 @@ class Notes:
                     replace(draft, slot=slot_of(draft)), self._vectors.storable(ledger, search)
                 )
                 ledger.memories.cite(memory.number, spans)
-                supersede(ledger, latest, memory)
+                supersede(ledger, latest, memory.memory_id, memory.said_at)
                 delete_derived(ledger, [latest.number])
-                return ledger.memories.with_evidence([settle(ledger, memory, related(ledger, memory))])[0]
+                return ledger.memories.with_evidence([settle(ledger, self._encoder, memory)])[0]
         return None
 
     def allows(self, ledger: Ledger, draft: MemoryRecord) -> bool:
@@ -101,7 +102,7 @@ class Notes:
     def store(
         self, ledger: Ledger, draft: MemoryRecord, search: SearchData, spans: Sequence[tuple[int, int, int]]
     ) -> MemoryRecord:
-        return admit(ledger, draft, self._vectors.storable(ledger, search), spans)
+        return admit(ledger, self._encoder, draft, self._vectors.storable(ledger, search), spans)
 
 
 def _grounded(

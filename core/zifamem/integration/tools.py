@@ -23,6 +23,11 @@ def recall_memories(chat: Chat, query: str) -> str:
             if found.memory
             else f"the {found.turn.speaker if found.turn else Speaker.USER} said"
         )
+        + (
+            ", in the user's words"
+            if found.memory and found.memory.is_quote and found.memory.owner is Speaker.USER
+            else ""
+        )
         + f": {inert(found.text)}"
         for found in chat.memory.recall(**chat.ids, query=query, top_k=8)
     ]

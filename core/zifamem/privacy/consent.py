@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from itertools import product
 
-from zifamem.embedding.encoder import IsCommon
+from zifamem.embedding.encoder import Encoder
 from zifamem.privacy.withdrawal import restore_withdrawn, withdraw
 from zifamem.records.inputs import check_categories
 from zifamem.records.kinds import MemoryCategory
@@ -23,11 +23,11 @@ def set_paused(ledgers: Ledgers, user_id: str, *, paused: bool) -> None:
     ledgers.change_user(user_id, paused=paused)
 
 
-def block_categories(ledgers: Ledgers, user_id: str, blocked: Collection[MemoryCategory], is_common: IsCommon) -> None:
+def block_categories(ledgers: Ledgers, user_id: str, blocked: Collection[MemoryCategory], encoder: Encoder) -> None:
     """What is already in a blocked category is withdrawn, and comes back once that is allowed again."""
     with ledgers.write_many(ledgers.change_user(user_id, blocked=sorted(blocked)), create=False) as opened:
         for ledger, category in product(opened.values(), MemoryCategory):
             if category not in blocked:
-                restore_withdrawn(ledger, f"blocked:{category}")
+                restore_withdrawn(ledger, f"blocked:{category}", encoder)
             elif memories := ledger.memories.find(category=category, withdrawal_id=None):
-                withdraw(ledger, memories, is_common=is_common, withdrawal_id=f"blocked:{category}")
+                withdraw(ledger, memories, encoder=encoder, withdrawal_id=f"blocked:{category}")

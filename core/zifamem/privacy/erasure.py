@@ -4,12 +4,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from zifamem.consolidation.summary import refresh_summaries
-from zifamem.embedding.encoder import IsCommon
-from zifamem.facts.comparison import key_terms, repeats, reveals
-from zifamem.facts.reconcile import delete_derived, delete_with_derived
+from zifamem.embedding.encoder import Encoder
+from zifamem.facts.comparison import reveals, subject_terms
+from zifamem.facts.lead_ins import drop_lead_ins
+from zifamem.facts.unlearning import delete_derived, delete_with_derived
 from zifamem.privacy.redaction import Redactor, cut, is_blank
 from zifamem.records.emotion import NEUTRAL
-from zifamem.records.kinds import ENDINGS
 from zifamem.records.memories import MemoryRecord, Origin
 from zifamem.records.turns import ConversationTurn, Message, Speaker
 from zifamem.storage.ledger import Ledger
@@ -23,7 +23,7 @@ def erase_traces(
     ledger: Ledger,
     memories: Sequence[MemoryRecord],
     whole_turns: Sequence[ConversationTurn],
-    is_common: IsCommon,
+    encoder: Encoder,
 ) -> list[ConversationTurn | Message]:
     """Erase the memories, and all of `whole_turns` but the other facts in them. Returns what changed, as it was."""
     # A reflection is only a reading of other records, so erasing it leaves them as they are.
@@ -36,7 +36,7 @@ def erase_traces(
         remove.setdefault(item.turn, []).append((item.start, item.end))
     delete_with_derived(ledger, [memory.number for memory in memories])
     surviving = [memory for memory in ledger.memories.find() if memory.origin is not Origin.CONSOLIDATION]
-    redactor = Redactor(memories, surviving, is_common, [turn.text for turn in whole_turns])
+    redactor = Redactor(memories, surviving, encoder.is_common, [turn.text for turn in whole_turns])
     # For the rest of a conversation, the agent may come back to what it was told there.
     close_by = {*remove} | {
         later.number
@@ -52,7 +52,9 @@ def erase_traces(
             changed.append(turn)
             rewritten[turn.number] = {turn.text: after.text}
     messages = _redact_transcript(ledger, redactor, rewritten, close_by)
-    for memory in surviving:
+    for turn in changed:
+        drop_lead_ins(ledger, [turn], rewritten[turn.number].values())
+    for memory in ledger.memories.get([memory.number for memory in surviving]):
         if (redacted := redactor.memory(memory)) != memory:
             delete_derived(ledger, [memory.number])
             ledger.memories.save(redacted, searchable_memory(redacted))
@@ -129,18 +131,15 @@ def _without(span: Span, holes: Sequence[Span]) -> list[Span]:
     return pieces
 
 
-def find_repeats(ledger: Ledger, memories: Sequence[MemoryRecord]) -> list[MemoryRecord]:
+def find_repeats(ledger: Ledger, memories: Sequence[MemoryRecord], encoder: Encoder) -> list[MemoryRecord]:
     """The same fact may stand twice: from before it was replaced and said again, or as "I used to…"."""
     found = {memory.number: memory for memory in memories}
-    for memory in memories:
-        for other in ledger.memories.related([memory.slot], sorted(key_terms(memory)), 200):
-            ending = (
-                (other.kind in ENDINGS) != (memory.kind in ENDINGS)
-                and other.value
-                and key_terms(other) == key_terms(memory)
-            )
-            if other.origin is not Origin.CONSOLIDATION and (
-                ending or reveals(memory, other) or (repeats(memory, other) and repeats(other, memory))
+    for memory in (memory for memory in memories if memory.origin is not Origin.CONSOLIDATION):
+        for other in ledger.memories.related([memory.slot], sorted(subject_terms(memory)), 200):
+            if (
+                other.number not in found
+                and other.origin is not Origin.CONSOLIDATION
+                and reveals(memory, other, encoder)
             ):
-                found.setdefault(other.number, other)
+                found[other.number] = other
     return list(found.values())

@@ -34,7 +34,7 @@ class Redactor:
         is_common: IsCommon,
         quotes: Collection[str] = (),
     ) -> None:
-        self._kept = frozenset[str]().union(*(term_set(memory.text) for memory in surviving))
+        self._kept = frozenset[str]().union(*(term_set(memory.words) for memory in surviving))
         # If the fact is what something is called, a rare name must go even from other facts that use it.
         self.names = frozenset[str]().union(*(_given_name(memory, is_common) for memory in forgotten))
         self._kept -= self.names
@@ -47,7 +47,7 @@ class Redactor:
         said = {
             *quotes,
             *(item.quote for memory in forgotten for item in memory.evidence),
-            *(memory.text for memory in forgotten),
+            *(memory.words for memory in forgotten),
         }
         # A word or two ("yes", "Lyon") is no fingerprint. Those are found by their terms, or not at all.
         exact = sorted((quote for quote in said if len(quote.split()) > 2), key=len, reverse=True)
@@ -166,7 +166,7 @@ def _roots(stems: Iterable[str]) -> set[str]:
 
 def _given_name(memory: MemoryRecord, is_common: IsCommon) -> frozenset[str]:
     """A common one, like Peanut or June, may well mean something else in another fact."""
-    named = _NAMING.search(memory.text)
+    named = _NAMING.search(memory.words)
     return term_set(" ".join(word for word in named[1].split() if not is_common(word))) if named else frozenset()
 
 
@@ -177,7 +177,7 @@ def _claim(memory: MemoryRecord) -> str:
 def _rare_terms(memory: MemoryRecord, is_common: IsCommon) -> Iterable[str]:
     """Names, uncommon words and health terms identify a fact wherever they stand."""
     keys, sensitive = key_terms(memory), memory.category is MemoryCategory.HEALTH and memory.value
-    for match in TERM.finditer(memory.text):
+    for match in TERM.finditer(memory.words):
         word = match[0]
         proper = word[0].isupper() and match.start() > 0 and not TIME_WORD.match(word.lower())
         if (

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from zifamem.embedding.encoder import Floats, IsCommon
+from zifamem.embedding.encoder import Encoder, Floats
 from zifamem.embedding.space import Calibration
 from zifamem.privacy.withdrawal import withdraw
 from zifamem.recall.boundaries import mentions, topic_terms
@@ -14,13 +14,13 @@ from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.working_set import TURN, WorkingSet
 from zifamem.text.terms import term_set, terms
-from zifamem.text.topics import EVERYTHING, FIELDS
+from zifamem.text.topics import EVERYTHING, FIELDS, topic_words
 
 _SAME_TOPIC, _LIKELY = 0.5, 0.3
 _ASKING = term_set(
     "name told tell said say mentioned mention shared know stored info information details part bit earlier"
 )
-_LOOK_BACK = 6
+_LOOK_BACK, _TOPICS_TRIED = 6, 3
 _OWN = re.compile(r"\bmy\b|\bi(?:['’]?m| am| have| had| was| take)\b", re.IGNORECASE)
 
 
@@ -30,20 +30,22 @@ def honour_request(
     topic: str,
     vector: Floats | None,
     calibration: Calibration,
-    is_common: IsCommon,
+    encoder: Encoder,
 ) -> str | None:
     """Withdraw what the user asked to have forgotten, and the request too. Returns the withdrawal's id."""
     if topic:
         memories, turns = _about_topic(ledger, turn, topic, vector, calibration)
     else:
         memories, turns = _just_said(ledger, turn)
+        if not memories and turns == [turn]:
+            memories, turns = _named_beside(ledger, turn, calibration)
     if not (memories or turns):
         return None
     return withdraw(
         ledger,
         [memory for memory in memories if memory.kind not in BOUNDARIES],
         [*turns, turn],
-        is_common=is_common,
+        encoder=encoder,
     )
 
 
@@ -64,6 +66,17 @@ def _just_said(ledger: Ledger, turn: ConversationTurn) -> tuple[list[MemoryRecor
         return in_same_turn, []
     said = last_said(ledger, turn)
     return (ledger.memories.citing([said.number]), [said]) if said else ([], [turn])
+
+
+def _named_beside(
+    ledger: Ledger, turn: ConversationTurn, calibration: Calibration
+) -> tuple[list[MemoryRecord], list[ConversationTurn]]:
+    """With nothing just said, "erase it" means the first thing in its own message that was spoken of before."""
+    for topic in topic_words(turn.text)[:_TOPICS_TRIED]:
+        memories, turns = _about_topic(ledger, turn, topic, None, calibration)
+        if memories or turns:
+            return memories, turns
+    return [], [turn]
 
 
 def _about_topic(

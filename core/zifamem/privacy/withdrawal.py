@@ -5,10 +5,13 @@ from dataclasses import replace
 from uuid import uuid4
 
 from zifamem.consolidation.summary import refresh_summaries
-from zifamem.embedding.encoder import IsCommon
-from zifamem.facts.reconcile import delete_derived, related, settle
+from zifamem.embedding.encoder import Encoder
+from zifamem.facts.lead_ins import leaning_on
+from zifamem.facts.reconcile import settle
+from zifamem.facts.unlearning import delete_derived
 from zifamem.privacy.erasure import find_repeats
 from zifamem.privacy.redaction import Redactor
+from zifamem.records.kinds import BOUNDARIES
 from zifamem.records.memories import MemoryRecord, MemoryStatus, Origin, Withdrawal
 from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.storage.ledger import Ledger
@@ -19,7 +22,7 @@ def withdraw(
     memories: Sequence[MemoryRecord],
     turns: Sequence[ConversationTurn] = (),
     *,
-    is_common: IsCommon,
+    encoder: Encoder,
     withdrawal_id: str = "",
 ) -> str:
     """Take these out of all recall, with their repeats, their source turns and the replies.
@@ -27,32 +30,43 @@ def withdraw(
     Returns the withdrawal's id.
     """
     withdrawal_id = withdrawal_id or uuid4().hex
-    memories = ledger.memories.with_evidence(find_repeats(ledger, memories))
+    memories = ledger.memories.with_evidence(find_repeats(ledger, memories, encoder))
     for memory in memories:
         ledger.memories.save(
             replace(memory, status=MemoryStatus.WITHDRAWN, withdrawal_id=memory.withdrawal_id or withdrawal_id)
         )
     memories = [memory for memory in memories if memory.origin is not Origin.CONSOLIDATION]
     sources = [*turns, *ledger.turns.get({item.turn for memory in memories for item in memory.evidence})]
-    hidden = {turn.number: turn for turn in [*sources, *_replies(ledger, sources)] if not turn.withdrawal_id}
+    sources += _replies(ledger, sources)
+    hidden = {turn.number: turn for turn in sources if not turn.withdrawal_id}
     if memories:
-        echoes = Redactor(memories, _others(ledger, memories), is_common)
+        echoes = Redactor(memories, _others(ledger, memories), encoder.is_common)
         hidden |= {turn.number: turn for turn in ledger.turns.find(withdrawal_id=None) if echoes.spans(turn.text)}
     delete_derived(ledger, [*hidden, *(memory.number for memory in memories)])
     for turn in hidden.values():
         ledger.turns.save(replace(turn, withdrawal_id=withdrawal_id))
     refresh_summaries(ledger, {turn.conversation for turn in hidden.values()})
     ledger.mark_erasure()
+    # A memory that leans on withdrawn words quotes them, so it goes too, unless they are another fact's that stays.
+    out = {turn.number: turn for turn in sources} | hidden
+    staying = [memory.words for memory in ledger.memories.citing(out) if not memory.withdrawal_id]
+    if leaning := [
+        memory
+        for memory, _ in leaning_on(ledger, list(out.values()))
+        if not (memory.withdrawal_id or memory.kind in BOUNDARIES or any(memory.lead_in in words for words in staying))
+    ]:
+        withdraw(ledger, leaning, encoder=encoder, withdrawal_id=withdrawal_id)
     return withdrawal_id
 
 
-def restore_withdrawn(ledger: Ledger, withdrawal_id: str) -> bool:
+def restore_withdrawn(ledger: Ledger, withdrawal_id: str, encoder: Encoder) -> bool:
     memories, turns = ledger.memories.find(withdrawal_id=withdrawal_id), ledger.turns.find(withdrawal_id=withdrawal_id)
     for memory in memories:
-        status = MemoryStatus.SUPERSEDED if memory.valid_until else MemoryStatus.CURRENT
+        status = MemoryStatus.SUPERSEDED if memory.has_ended(memory.said_at) else MemoryStatus.CURRENT
         memory = replace(memory, status=status, withdrawal_id=None)
         ledger.memories.save(memory)
-        settle(ledger, memory, related(ledger, memory))
+        if not memory.retracted:
+            settle(ledger, encoder, memory)
     for turn in turns:
         # A turn that also said something still withdrawn stays out, under that withdrawal.
         other = next(
@@ -63,9 +77,9 @@ def restore_withdrawn(ledger: Ledger, withdrawal_id: str) -> bool:
     return bool(memories or turns)
 
 
-def withdraw_memory(ledger: Ledger, memory_id: str, is_common: IsCommon) -> str | None:
+def withdraw_memory(ledger: Ledger, memory_id: str, encoder: Encoder) -> str | None:
     for memory in ledger.memories.with_ids([memory_id]):
-        return memory.withdrawal_id or withdraw(ledger, [memory], is_common=is_common)
+        return memory.withdrawal_id or withdraw(ledger, [memory], encoder=encoder)
     return None
 
 

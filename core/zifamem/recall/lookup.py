@@ -43,7 +43,9 @@ def filter_memories(
 ) -> list[MemoryRecord]:
     statuses = {MemoryStatus.CURRENT, *([MemoryStatus.SUPERSEDED, MemoryStatus.ARCHIVED] if history else [])}
     page: dict[str, Any] = {"limit": limit, "skip": skip} if entity is None else {}
-    memories = ledger.memories.listed(categories, statuses, since, until, owner=owner, story=story, **page)
+    memories = ledger.memories.listed(
+        categories, statuses, since, until, holding_at=None if history else at, owner=owner, story=story, **page
+    )
     if entity is not None:
         everyone = ledger.memories.find(withdrawal_id=None, story=story)
         about = {memory.number for memory in about_entity(everyone, entity)}

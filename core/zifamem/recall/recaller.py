@@ -75,6 +75,7 @@ class Recaller:
             with self._ledgers.view(ids) as (ledger, working_set):
                 if vector is not None and ledger.pair.id and ledger.pair.space_id != vectors.space_id:
                     raise vectors.mismatch()
+                working_set.lapse(at)
                 counts["passages"] = len(working_set.rows) - 1
                 zone, calibration = self._clock.zone(ledger.pair.timezone, at), vectors.calibration
                 leaning = leaning_for(self._mood, self._encoder, ledger, working_set, unnamed[0][0], at)

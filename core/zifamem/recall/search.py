@@ -16,12 +16,13 @@ from zifamem.recall.query import Query, is_greeting
 from zifamem.recall.ranking import Ranking, rank
 from zifamem.records.kinds import DERIVED, KINDS, MemoryCategory
 from zifamem.records.memories import MemoryRecord, MemoryStatus, Recollection
-from zifamem.records.turns import ConversationTurn
+from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.working_set import TURN, WorkingSet, days
 from zifamem.text.secrets import conceal, mask
 
 PAST_MARK = "(no longer true) "
+RETRACTED_MARK = "(taken back as untrue) "
 PARTLY_PAST_MARK = "(since changed) "
 STORY_MARK = "(in a role-play) "
 _DERIVED = np.array([*(kind in DERIVED for kind in KINDS), False])
@@ -126,11 +127,9 @@ def _successor(search: Search, result: Recollection) -> list[Recollection]:
 
 
 def _memory_result(memory: MemoryRecord, score: float, signals: dict[str, float], at: datetime) -> Recollection:
-    past, turn_ids = (
-        memory.valid_until is not None,
-        list(dict.fromkeys(item.turn_id for item in reversed(memory.evidence))),
-    )
-    text = STORY_MARK * memory.story + PAST_MARK * past + memory.text
+    past, turn_ids = memory.has_ended(at), list(dict.fromkeys(item.turn_id for item in reversed(memory.evidence)))
+    mark = RETRACTED_MARK if memory.retracted else PAST_MARK * past
+    text = STORY_MARK * memory.story + mark + (memory.text if memory.owner is Speaker.USER else memory.attributed)
     return Recollection(text, score, signals, turn_ids, memory.said_at, faded(memory, at), None, past, memory.story)
 
 

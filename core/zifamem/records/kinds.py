@@ -37,6 +37,7 @@ class Kind(StrEnum):
 
     IDENTITY = "identity"
     NAME = "name"
+    PRONOUNS = "pronouns"
     AGE = "age"
     JOB = "job"
     CITY = "city"
@@ -60,8 +61,10 @@ class Kind(StrEnum):
     MILESTONE = "milestone"
     PLAN = "plan"
     VULNERABLE = "vulnerable"
+    LOSS = "loss"
     RULE = "rule"
     AVOID = "avoid"
+    FORNOW = "fornow"  # a boundary for one conversation
     PROMISE = "promise"
     CONFLICT = "conflict"
     REPAIR = "repair"
@@ -116,6 +119,7 @@ _CORE_FACT = Role.LASTING | Role.ESSENTIAL | Role.STANDS_ALONE
 KINDS = {
     Kind.IDENTITY: Behaviour(_Category.USER_IDENTITY, _SEMANTIC, 0.7, Role.LASTING | Role.ESSENTIAL),
     Kind.NAME: Behaviour(_Category.USER_IDENTITY, _SEMANTIC, 0.85, _CORE_FACT),
+    Kind.PRONOUNS: Behaviour(_Category.USER_IDENTITY, _SEMANTIC, 0.85, _CORE_FACT),
     Kind.AGE: Behaviour(_Category.USER_IDENTITY, _SEMANTIC, 0.65, _CORE_FACT),
     Kind.JOB: Behaviour(_Category.USER_IDENTITY, _SEMANTIC, 0.7, _CORE_FACT),
     Kind.CITY: Behaviour(_Category.USER_IDENTITY, _SEMANTIC, 0.7, _CORE_FACT),
@@ -139,8 +143,10 @@ KINDS = {
     Kind.MILESTONE: Behaviour(_Category.MILESTONE, _EPISODIC, 0.7),
     Kind.PLAN: Behaviour(_Category.PLAN, _EPISODIC, 0.5, Role.THREAD),
     Kind.VULNERABLE: Behaviour(_Category.VULNERABILITY, _EMOTIONAL, 0.6),
+    Kind.LOSS: Behaviour(_Category.LIFE_EVENT, _EMOTIONAL, 0.85, Role.LASTING | Role.ESSENTIAL),
     Kind.RULE: Behaviour(_Category.BOUNDARY, _SEMANTIC, 0.9, Role.LASTING | Role.BOUNDARY),
     Kind.AVOID: Behaviour(_Category.BOUNDARY, _SEMANTIC, 0.9, Role.LASTING | Role.BOUNDARY),
+    Kind.FORNOW: Behaviour(_Category.BOUNDARY, _SEMANTIC, 0.3, Role.BOUNDARY),
     Kind.PROMISE: Behaviour(_Category.PROMISE, _EPISODIC, 0.55, Role.THREAD | Role.BY_AGENT),
     Kind.CONFLICT: Behaviour(_Category.CONFLICT, _EMOTIONAL, 0.55, Role.THREAD),
     Kind.REPAIR: Behaviour(_Category.REPAIR, _EMOTIONAL, 0.5),

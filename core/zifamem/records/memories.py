@@ -7,7 +7,12 @@ from typing import Any
 
 from zifamem.records.emotion import NEUTRAL, EmotionSignal
 from zifamem.records.kinds import ClaimKind, Kind, MemoryCategory, MemoryType
+from zifamem.records.quotes import attributed, split_lead_in
 from zifamem.records.turns import ConversationTurn, Speaker, utc_now
+
+# From this confidence up, a value gets fixed wording and replaces another without a second opinion.
+SURE = 0.9
+_TOLD_OF = ("User ", "User's ", 'The agent promised: "', 'The agent said of itself: "')
 
 
 class MemoryStatus(StrEnum):
@@ -59,6 +64,7 @@ class Claim:
     entities: tuple[Entity, ...] = ()
     event_date: date | None = None
     requested: bool = False  # the user asked for it to be remembered
+    last_day: date | None = None  # of something that holds only until then
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +97,7 @@ class MemoryRecord:
     entities: tuple[Entity, ...] = field(default=(), repr=False)
     event_date: date | None = None
     said_at: datetime = field(default_factory=utc_now)  # when it was last said
-    valid_until: datetime | None = None  # when it stopped being true
+    valid_until: datetime | None = None  # when it stopped being true, or is due to
     replaced_by: str | None = None
     withdrawal_id: str | None = None
     mentions: int = 1
@@ -100,9 +106,43 @@ class MemoryRecord:
     strengthened_at: datetime = field(default_factory=utc_now, repr=False)
     stability: float | None = field(default=None, repr=False)  # days over which it fades; None if it never does
     links: tuple[tuple[int, int], ...] = field(default=(), repr=False)  # a memory's number, and uses together
-    slot: str = field(default="", repr=False)  # at most one memory in a slot is current
+    slot: str = field(default="", repr=False)  # the question of the profile's that it answers
     turn: int | None = field(default=None, repr=False)  # the turn that last said it
     number: int = field(default=0, repr=False)
+
+    @property
+    def is_quote(self) -> bool:
+        """Whether the text is its owner's own words, in which "I" is they."""
+        return self.origin is Origin.LOCAL and (not self.text.startswith(_TOLD_OF) or split_lead_in(self.text)[0] != "")
+
+    @property
+    def lead_in(self) -> str:
+        """The earlier words that a quote leans on, if any."""
+        return split_lead_in(self.text)[0] if self.is_quote else ""
+
+    @property
+    def words(self) -> str:
+        """The text without its lead-in."""
+        return split_lead_in(self.text)[1] if self.is_quote else self.text
+
+    @property
+    def attributed(self) -> str:
+        """The text as a reader needs it, who must be told whose "I" a quote's is."""
+        return attributed(self.text, self.owner.capitalize()) if self.is_quote else self.text
+
+    @property
+    def is_sure(self) -> bool:
+        return self.origin is not Origin.LOCAL or self.confidence >= SURE
+
+    @property
+    def retracted(self) -> bool:
+        """Whether it was taken back as never true, as against replaced."""
+        return self.valid_until is not None and self.valid_until < self.said_at
+
+    def has_ended(self, at: datetime) -> bool:
+        return self.valid_until is not None and (
+            self.replaced_by is not None or self.valid_until <= max(at, self.said_at)
+        )
 
 
 @dataclass(frozen=True, slots=True)

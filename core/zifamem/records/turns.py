@@ -12,6 +12,9 @@ def utc_now() -> datetime:
     return datetime.now(UTC)
 
 
+LEAD_IN_TURNS = 4  # how many turns back a turn is read with, and so how far back a lead-in can be
+
+
 class Speaker(StrEnum):
     USER = "user"
     AGENT = "agent"

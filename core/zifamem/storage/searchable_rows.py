@@ -199,11 +199,13 @@ class MemoryRows(SearchableRows[MemoryRecord]):
         *,
         limit: int | None = None,
         skip: int = 0,
+        holding_at: datetime | None = None,
         **equal: Any,
     ) -> list[MemoryRecord]:
         """Oldest first. `limit` and `skip` count from the latest."""
         columns = self.table.c
         tests: list[Any] = [columns.category.in_(categories), columns.status.in_(statuses)]
+        tests += [columns.valid_until.is_(None) | (columns.valid_until > holding_at)] if holding_at else []
         tests += [columns.said_at >= since] if since else []
         tests += [columns.created_at <= until] if until else []
         statement = (

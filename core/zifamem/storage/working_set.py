@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import BigInteger, Text, bindparam, select, type_coerce
+from sqlalchemy import BigInteger, Text, bindparam, case, select, type_coerce
 
 from zifamem.records.kinds import KIND_CODES
 from zifamem.records.memories import MemoryRecord
@@ -32,7 +32,7 @@ ROW = np.dtype(
     [
         *PASSAGE.descr,
         *((name, "i8") for name in ("number", "search_changed", "turn", "conversation")),
-        *((name, "f8") for name in ("at", "strengthened_at")),
+        *((name, "f8") for name in ("at", "strengthened_at", "lapses_at")),
         *((name, "f4") for name in ("importance", "strength", "stability", "event_day")),
         *((name, "i4") for name in ("session", "name", "previous", "following", "source")),
         *((name, "i1") for name in ("kind", "speaker")),
@@ -52,6 +52,8 @@ def _changes(table: Any, **columns: Any) -> Any:
 
 
 _turns, _memories = schema.turns.c, schema.memories.c
+# One that is only due to end has nothing that replaced it, and a `valid_until` after it was said.
+_ENDED = _memories.replaced_by.is_not(None) | (_memories.valid_until <= _memories.said_at)
 _TURN_CHANGES = _changes(
     schema.turns,
     at=type_coerce(_turns.created_at, BigInteger),
@@ -67,7 +69,8 @@ _MEMORY_CHANGES = _changes(
     strengthened_at=type_coerce(_memories.strengthened_at, BigInteger),
     entities=type_coerce(_memories.entities, Text),
     kind=type_coerce(_memories.kind, Text),
-    past=_memories.valid_until.is_not(None),
+    past=_memories.valid_until.is_not(None) & _ENDED,
+    lapses_at=case((_ENDED, None), else_=type_coerce(_memories.valid_until, BigInteger)),
     resolved=_memories.resolved_by.is_not(None),
     **{name: _memories[name] for name in ("turn", "importance", "strength", "stability", "pinned", "event_date")},
 )
@@ -79,7 +82,7 @@ _OUTDATED_TURNS = (
     .join(
         schema.memories, (_memories.pair == schema.provenance.c.pair) & (_memories.number == schema.provenance.c.memory)
     )
-    .where(owned(schema.memories), _memories.replaced_by.is_not(None) | (_memories.valid_until > _memories.said_at))
+    .where(owned(schema.memories), _memories.replaced_by.is_not(None))
 )
 
 
@@ -133,6 +136,11 @@ class WorkingSet:
             self._reset(0, 0)
             raise
         self.sequence = pair.sequence
+
+    def lapse(self, at: datetime) -> None:
+        """Mark what held only until some day as past or not, for a reader at this time."""
+        rows = self.memory_rows[self.rows["lapses_at"][self.memory_rows] > 0]
+        self.rows["past"][rows] = self.rows["lapses_at"][rows] <= days(at)
 
     def row_of(self, number: int, passage: int = 0) -> int:
         row = self._first_rows.get(number, NOWHERE)
@@ -236,6 +244,7 @@ class WorkingSet:
             "turn": [turn or 0 for turn in raw["turn"]],
             "stability": [days or np.inf for days in raw["stability"]],
             "strengthened_at": np.array(raw["strengthened_at"]) / DAY,
+            "lapses_at": [(instant or 0) / DAY for instant in raw["lapses_at"]],
             "event_day": [day.toordinal() - 719_163 if day else 0 for day in raw["event_date"]],
         }
 

@@ -51,6 +51,11 @@ def secret_spans(text: str) -> list[Span]:
     return spans
 
 
+def is_masked(text: str) -> bool:
+    """Whether the text holds a masked secret, as against a bullet that someone typed."""
+    return MASK * 2 in text
+
+
 def mask(text: str) -> str:
     """Cover secrets without moving any other character."""
     spans = secret_spans(text)

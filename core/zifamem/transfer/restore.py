@@ -9,7 +9,8 @@ from uuid import NAMESPACE_OID, uuid5
 from pydantic import TypeAdapter
 
 from zifamem.consolidation.summary import summarise
-from zifamem.facts.reconcile import related, settle
+from zifamem.embedding.encoder import Encoder
+from zifamem.facts.reconcile import settle
 from zifamem.privacy.redaction import is_blank
 from zifamem.records.errors import InvalidInputError
 from zifamem.records.inputs import MAX_MESSAGE_CHARS, check_id, check_json, check_text, check_time, check_zone
@@ -52,6 +53,7 @@ class _Export:
 
 def restore_export(
     ledgers: Ledgers,
+    encoder: Encoder,
     vectors: Vectors,
     blocked: Collection[str],
     document: dict[str, Any],
@@ -78,7 +80,7 @@ def restore_export(
         added = [
             _Restorer(
                 opened[user, agent.agent_id], vectors, blocked, agent, search, renamed=user != export.user_id
-            ).run()
+            ).run(encoder)
             for agent, search in zip(export.agents, searches, strict=True)
         ]
         for ledger in list(opened.values())[:is_new]:
@@ -120,7 +122,7 @@ class _Restorer:
         self._numbers: dict[int, int] = {}
         self._conversations: dict[int, Conversation] = {}
 
-    def run(self) -> tuple[int, int]:
+    def run(self, encoder: Encoder) -> tuple[int, int]:
         ledger = self._ledger
         for session_id in self._agent.story_sessions:
             ledger.conversations.mark_story(session_id)
@@ -144,7 +146,7 @@ class _Restorer:
         for memory in memories if self._merging else ():
             for latest in ledger.memories.get([memory.number]):
                 if latest.status is MemoryStatus.CURRENT:
-                    settle(ledger, latest, related(ledger, latest))
+                    settle(ledger, encoder, latest)
         self._add_messages()
         for conversation in self._conversations.values():
             ledger.conversations.save(summarise(ledger, conversation) if conversation.closed else conversation)

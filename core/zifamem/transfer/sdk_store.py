@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import AwareDatetime, BaseModel, Field
 
-from zifamem.embedding.encoder import IsCommon
+from zifamem.embedding.encoder import Encoder
 from zifamem.ingest.conversations import Conversations
 from zifamem.ingest.incoming import NewTurn, new_turn
 from zifamem.ingest.recording import Recorder
@@ -86,14 +86,14 @@ class SdkImporter:
         notes: Notes,
         conversations: Conversations,
         clock: Clock,
-        is_common: IsCommon,
+        encoder: Encoder,
     ) -> None:
         self._ledgers = ledgers
         self._recorder = recorder
         self._notes = notes
         self._conversations = conversations
         self._clock = clock
-        self._is_common = is_common
+        self._encoder = encoder
 
     def run(self, document: dict[str, Any], place: str, user_id: str | None) -> tuple[int, int]:
         """Returns how many turns and memories were added."""
@@ -210,4 +210,4 @@ class SdkImporter:
                     )
                 )
         if note.theirs.is_deleted:
-            erase_records(ledger, ours, is_common=self._is_common)
+            erase_records(ledger, ours, encoder=self._encoder)

@@ -15,6 +15,7 @@ Port = Annotated[int, typer.Option(help="0 picks a free one.")]
 
 class Protocol(StrEnum):
     CASES = "cases"
+    CHAT = "chat"
     LOCOMO = "locomo"
     PREFEVAL = "prefeval"
     MADIAL = "madial"
@@ -53,7 +54,7 @@ def mcp(user: User, agent: Agent = "default", store: Store = None, config: Confi
 
 @app.command("eval")
 def evaluate(
-    protocol: Annotated[Protocol, typer.Argument(help="'cases' is for your own.")],
+    protocol: Annotated[Protocol, typer.Argument(help="'cases' and 'chat' are for your own.")],
     path: Annotated[
         Path, typer.Argument(help="The data set's file, or its folder for prefeval and madial. Not for year.")
     ] = Path(),
@@ -63,7 +64,7 @@ def evaluate(
     config: Annotated[Path | None, typer.Option(help="A TOML file of settings, such as another embedder.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Score memory on a public benchmark, or on cases of your own. Your store is not touched."""
+    """Score memory on a public benchmark, or on cases or labelled chat of your own. Your store is not touched."""
     from zifamem.apps.evaluation import evaluate
 
     scores = evaluate(

@@ -5,14 +5,15 @@ import dataclasses
 import signal
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import typer
 
 from zifamem.apps.cli.options import Agent, AnyUser, AsJson, Config, Store, given_settings, open_memory
 from zifamem.apps.cli.output import print_json, print_table, working
-from zifamem.records.errors import StoreError, ZifaMemError, describe
+from zifamem.records.errors import InvalidInputError, StoreError, ZifaMemError, describe
 
 app = typer.Typer()
 
@@ -28,6 +29,20 @@ def consolidate(
             if user is not None
             else list(memory.consolidate_due().values())
         )
+    return _print_totals(done, as_json)
+
+
+@app.command()
+def relearn(user: AnyUser = None, store: Store = None, config: Config = None, as_json: AsJson = False) -> None:
+    """Read one user's stored turns again with today's model, or everyone's. Pins, corrections and withdrawals stay."""
+    with open_memory(store, config) as memory, working("Relearning"):
+        done = memory.relearn(user_id=user)
+        if user is not None and not done:
+            raise InvalidInputError(f"This store has no user {user!r}.")
+    return _print_totals(list(done.values()), as_json)
+
+
+def _print_totals(done: Sequence[Any], as_json: bool) -> None:
     totals = Counter({"pairs": len(done)})
     for result in done:
         totals.update(dataclasses.asdict(result))

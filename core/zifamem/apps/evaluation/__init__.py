@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from zifamem.apps.evaluation import cases, emotion_accuracy, retrieval, year
+from zifamem.apps.evaluation import cases, emotion_accuracy, labelled_chat, retrieval, year
 from zifamem.apps.evaluation.harness import Harness, Score
 from zifamem.config import read_config
 from zifamem.recall.ranking import signal_names
 
 _PROTOCOLS = {
     "cases": cases.run,
+    "chat": labelled_chat.run,
     "locomo": retrieval.locomo,
     "prefeval": retrieval.prefeval,
     "madial": retrieval.madial,

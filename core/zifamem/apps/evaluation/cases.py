@@ -10,14 +10,14 @@ from typing import Any
 
 from zifamem.apps.evaluation.harness import Harness, Score, expecting
 from zifamem.memory import ZifaMemory
-from zifamem.records.inputs import check_count, check_speaker, check_text
+from zifamem.records.inputs import check_count, check_speaker, check_strings, check_text
 from zifamem.storage.stores import InMemoryStore
 from zifamem.text.files import read_json_values
 
-_IDENTITY = ("name", "age", "occupation", "city")
+_IDENTITY = ("name", "pronouns", "age", "occupation", "city")
 _RELATIONSHIP = ("boundaries", "conflicts", "vulnerable_topics", "memorable_moments")
 _PLACES = (*_IDENTITY, "likes", "dislikes", *_RELATIONSHIP, "memories", "dates", "prompt", "recall")
-_CHECKS = {"has", "lacks", "max"}
+_CHECKS = {"has", "lacks", "together", "max"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,9 +67,10 @@ def _read_case(value: Any, place: str) -> Case:
                 or not _CHECKS & expected.keys()
                 or expected.keys() - {*_CHECKS, "in", "query"}
             ):
-                raise ValueError(f'"in" takes one of {", ".join(_PLACES)}, with "has", "lacks" or "max"')
+                raise ValueError(f'"in" takes one of {", ".join(_PLACES)}, with "has", "lacks", "together" or "max"')
             if expected["in"] in ("prompt", "recall"):
                 check_text(expected["query"], "query")
+            check_strings(expected.get("together", ()), "together")
             check_count(expected.get("max", 0), "max")
         return Case(str(value.get("id", place)), str(value.get("kind", "")), list(turns), value["expect"])
 
@@ -89,6 +90,7 @@ def _problem(memory: ZifaMemory, user: int, case: Case, expected: dict[str, Any]
     holds: dict[str, Callable[[Any], bool]] = {
         "has": lambda part: str(part).lower() in text,
         "lacks": lambda part: str(part).lower() not in text,
+        "together": lambda parts: any(all(part.lower() in item.lower() for part in parts) for item in found),
         "max": lambda count: len(found) <= count,
     }
     broken = [

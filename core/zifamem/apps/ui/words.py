@@ -56,7 +56,9 @@ def day(value: date) -> str:
 
 def second_person(text: str) -> str:
     """A memory as it reads to the person that it is about."""
-    if "User" not in text and "the user" not in text:
+    if not text.startswith(
+        ("User ", "User's ", "When low, the user", "Talk of ")
+    ):  # anything else may be their own words
         return text
     head, quote, tail = text.partition('"')
     for opening, replacement in _OPENINGS.items():

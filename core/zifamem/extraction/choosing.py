@@ -1,0 +1,91 @@
+"""Which of the tagger's claims are sure enough to act on. The more a mistake would cost, the surer it must be."""
+
+import re
+from dataclasses import dataclass
+
+from zifamem.extraction.passage import Passage
+from zifamem.extraction.tagger import Tagged
+from zifamem.records.kinds import AGENT_KINDS, CLAIM_KINDS, ENDINGS, ClaimKind, Kind, Request
+from zifamem.records.turns import Speaker
+from zifamem.text.secrets import is_masked
+
+_SUPPORT_STYLES = ("listening", "advice", "distraction")
+_KIND_OF: dict[str, ClaimKind] = {**CLAIM_KINDS, "allergy": Kind.HEALTH, **dict.fromkeys(_SUPPORT_STYLES, Kind.SUPPORT)}
+# How likely a claim must be, if it is minor and if a friend would have to remember it.
+_MINOR_FLOOR, _MUST_FLOOR = 0.8, 0.45
+# These say something that a quote alone doesn't. Short of its floor, such a claim is kept as a plain quote.
+_PLAIN_BELOW: dict[ClaimKind, float] = {
+    Kind.NAME: 0.8, Kind.PRONOUNS: 0.92, Kind.AGE: 0.75, Kind.JOB: 0.88, Kind.CITY: 0.75, Kind.STATUS: 0.5,
+    Kind.LIKE: 0.55, Kind.DISLIKE: 0.7, Kind.EXJOB: 0.7, Kind.EXCITY: 0.85, Kind.LOSS: 0.5,
+    Kind.HEALTH: 0.4, Kind.DIET: 0.5, Kind.PLAN: 0.7, Kind.GOAL: 0.5, Kind.PET: 0.5, Kind.NOTE: 0.8,
+}  # fmt: skip
+# These bind the agent, or hide or reopen something. Short of its floor, such a claim is dropped.
+_DROPPED_BELOW = {
+    Kind.AVOID: 0.78, Kind.RULE: 0.78, Kind.FORNOW: 0.7, Kind.SUPPORT: 0.85, Kind.PROMISE: 0.8, Kind.CONFLICT: 0.88,
+    Kind.REPAIR: 0.6, Kind.RITUAL: 0.7, Kind.SELF: 0.8,
+    Request.FORGET: 0.88, Request.LIFT: 0.4, Request.KEEP: 0.6, Request.PRAISE: 0.6, Request.PLAY: 0.7,
+    Request.UNPLAY: 0.6,
+}  # fmt: skip
+# What is left when the doubt is only between the kinds of one group.
+_BROADER = ((ENDINGS, Kind.ENDED), (frozenset({Kind.LIKE, Kind.DISLIKE}), Kind.PREFERENCE))
+_BANS = 0.8
+# Doubt between these is not doubt about what was asked.
+_ALIKE = ({"avoid", "rule", "fornow"}, {"allergy", "health"})
+_PASTED = re.compile(r'"[^"]{12,2000}"|“[^“”]{12,2000}”|```.*?(?:```|\Z)|^>.*?$', re.DOTALL | re.MULTILINE)
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    tagged: Tagged
+    kind: ClaimKind
+    confidence: float
+
+
+def choose(passage: Passage) -> list[Choice]:
+    text, tagging = passage.text, passage.tagging
+    if not tagging.claims:
+        return []
+    pasted = [match.span() for match in _PASTED.finditer(text) if match.end() - match.start() < len(text.strip())]
+    chosen = []
+    for tagged in tagging.claims:
+        start, end = tagged.span
+        choice = _choice(tagged, tagging.sign("must", tagged.words))
+        if choice is None or is_masked(text[start:end]):
+            continue
+        theirs = choice.kind in AGENT_KINDS if passage.speaker is Speaker.AGENT else choice.kind != Kind.SELF
+        if theirs and (choice.kind == Kind.NOTE or not any(low < start and end <= high for low, high in pasted)):
+            chosen.append(choice)
+    # One message gives one age or city, so the less sure of two is some other number or place.
+    surest = {choice.kind: choice for choice in sorted(chosen, key=lambda choice: choice.confidence)}
+    return [
+        choice
+        for choice in chosen
+        if choice.kind not in (Kind.AGE, Kind.CITY) or choice is surest[choice.kind] or _changes_scene(chosen)
+    ]
+
+
+def _changes_scene(chosen: list[Choice]) -> bool:
+    return any(choice.kind in (Request.PLAY, Request.UNPLAY) for choice in chosen)
+
+
+def _choice(tagged: Tagged, must: float) -> Choice | None:
+    kind = _KIND_OF[tagged.kind]
+    alike = next((group for group in _ALIKE if tagged.kind in group), {tagged.kind})
+    certainty = sum(tagged.odds[name] for name in alike)
+    # A doubtful ban is only passed on as it was said, and a doubtful wish for support holds only for now.
+    if kind == Kind.AVOID and tagged.odds["avoid"] < _BANS:
+        kind = Kind.RULE
+    elif kind in (Kind.SUPPORT, Kind.FORNOW) and certainty < _DROPPED_BELOW[kind] and tagged.odds["fornow"] > 0.1:
+        kind, certainty = Kind.FORNOW, sum(tagged.odds[name] for name in (*_SUPPORT_STYLES, "fornow", "rule"))
+    if kind in _DROPPED_BELOW:
+        return Choice(tagged, kind, certainty) if certainty >= _DROPPED_BELOW[kind] else None
+    if tagged.confidence < _MINOR_FLOOR + must * (_MUST_FLOOR - _MINOR_FLOOR):
+        return None
+    if kind not in _PLAIN_BELOW:
+        return Choice(tagged, kind, tagged.confidence)
+    if certainty >= _PLAIN_BELOW[kind]:
+        return Choice(tagged, kind, certainty)
+    for kinds, broader in _BROADER:
+        if kind in kinds and sum(tagged.odds[one] for one in kinds) >= _PLAIN_BELOW[kind]:
+            return Choice(tagged, broader, tagged.confidence)
+    return Choice(tagged, Kind.FACT, tagged.confidence)

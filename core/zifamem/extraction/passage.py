@@ -1,0 +1,62 @@
+"""Cut a turn into the passages worth reading, and have the tagger read each with what came before it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from zifamem.embedding.encoder import Encoder
+from zifamem.extraction.protocol import Utterance
+from zifamem.extraction.tagger import Earlier, Tagging, tag
+from zifamem.records.turns import LEAD_IN_TURNS, Speaker
+from zifamem.text.segments import passage_spans
+
+# The agent only ever claims promises and facts about itself, so most replies need not be read.
+_AGENT_CLAIM = re.compile(
+    r"\bi(?:['’]ll| will| won['’]t| shall|['’]m going to)\b|promise|\bmy (?:\w+ )?(?:fav|name|birthday)"
+    r"|\bi(?:['’]m| am) (?:an?|from)\b"
+    r"|\bi(?:['’]ve| have)? (?:\w+ )?(?:lov|like|prefer|enjoy|hate|ador|always|never|live|grew|collect|can['’]t stand)",
+    re.IGNORECASE,
+)
+_MAX_PASSAGES = 24
+_ONLY_ENGLISH = frozenset(
+    "i im my the and you with it its that for this our ive have of not but she shes hes they lol".split()  # noqa: SIM905
+)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Passage:
+    text: str
+    offset: int  # where it starts in its turn
+    speaker: Speaker
+    earlier: list[tuple[Speaker, str]]  # nearest first
+    tagging: Tagging
+
+
+def read_passages(utterance: Utterance) -> Iterator[Passage]:
+    text, speaker, spans = utterance.text, utterance.speaker, passage_spans(utterance.text)
+    if len(spans) > _MAX_PASSAGES:  # pasted: the user's own words are at the ends, if anywhere
+        spans = [spans[0], spans[-1]]
+    # An earlier turn's last passage was encoded when it was stored, so it is usually still in the encoder's cache.
+    earlier = [(who, said[slice(*passage_spans(said)[-1])]) for who, said in utterance.earlier]
+    for start, end in spans:
+        words = text[start:end]
+        if (speaker is Speaker.USER or _AGENT_CLAIM.search(words)) and not _is_foreign(words, utterance):
+            yield read_passage(words, speaker, earlier, utterance.encoder, start)
+        earlier = [(speaker, words), *earlier][:LEAD_IN_TURNS]
+
+
+def read_passage(
+    text: str, speaker: Speaker, earlier: list[tuple[Speaker, str]], encoder: Encoder, offset: int = 0
+) -> Passage:
+    context = [Earlier(encoder.encode(said), who is speaker) for who, said in earlier]
+    return Passage(
+        text, offset, speaker, earlier, tag(text, encoder.encode(text), context, by_agent=speaker is Speaker.AGENT)
+    )
+
+
+def _is_foreign(text: str, utterance: Utterance) -> bool:
+    words = re.findall(r"[^\W\d_]+", text[:400].lower())
+    if len(words) < 3 or not _ONLY_ENGLISH.isdisjoint(words):
+        return False
+    known = sum(utterance.encoder.is_common(word) for word in words if len(word) > 3)
+    return known < 0.4 * sum(len(word) > 3 for word in words) and not (utterance.question and len(words) < 6)

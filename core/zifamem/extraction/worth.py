@@ -1,0 +1,76 @@
+"""Whether a finished quote is worth keeping. Its judge sees only the text and kind, as the memory's reader will."""
+
+import json
+from dataclasses import replace
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from zifamem.embedding.encoder import Encoded, Encoder, open_session
+from zifamem.extraction.passage import Passage
+from zifamem.extraction.quoting import Quote
+from zifamem.extraction.tagger import SIGNS
+from zifamem.extraction.values import ONE_VALUE
+from zifamem.extraction.wording import has_fixed_wording, word_quote
+from zifamem.records.kinds import ENDINGS, ClaimKind, Kind
+from zifamem.records.memories import SURE
+
+# How likely a memory must be to be good: if it is minor, and if a friend would have to remember it. Missing a
+# condition, a death or a change costs most. Other kinds are asked for, or have fixed wording, and are kept as they are.
+_NEEDED: dict[ClaimKind, tuple[float, float]] = {
+    **dict.fromkeys((Kind.FACT, Kind.HABIT, Kind.GOAL, Kind.EVENT, Kind.PLAN), (0.9, 0.78)),
+    **dict.fromkeys((Kind.PERSON, Kind.PET, Kind.MILESTONE), (0.85, 0.65)),
+    **dict.fromkeys((Kind.LIKE, Kind.DISLIKE, Kind.PREFERENCE, Kind.VULNERABLE), (0.87, 0.72)),
+    **dict.fromkeys((Kind.HEALTH, Kind.DIET, Kind.STATUS, Kind.JOB, Kind.CITY, *ENDINGS), (0.8, 0.45)),
+    Kind.LOSS: (0.5, 0.02),
+}
+_BEYOND_DOUBT = 0.99
+
+
+def worth_keeping(quote: Quote, passage: Passage, encoder: Encoder) -> Quote | None:
+    """The quote, with more of what came before if it needs that to be clear. None if it would be a poor memory."""
+    choice, tagged = quote.choice, quote.choice.tagged
+    if choice.kind not in _NEEDED:
+        return quote
+    minor, must = _NEEDED[choice.kind]
+    needed = minor + passage.tagging.sign("must", tagged.words) * (must - minor)
+    # Fixed wording is clear whatever the words were, and so is the right word after a wrong one.
+    if has_fixed_wording(quote, passage.text) or (
+        choice.kind in ONE_VALUE and choice.confidence >= SURE and _corrects(passage)
+    ):
+        return quote
+    # The judge knows rare words less well than the tagger does, so a bare statement that is beyond doubt needs less.
+    if (
+        tagged.confidence >= _BEYOND_DOUBT
+        and not quote.lead_in
+        and quote.span[1] - quote.span[0] <= tagged.span[1] - tagged.span[0] + 1
+    ):
+        needed = min(needed, 0.5)
+    kind = tagged.kind if choice.kind == Kind.PREFERENCE else choice.kind
+    for tried in (quote, *(replace(quote, lead_in=lead_in) for lead_in in quote.fuller_lead_ins)):
+        if tagged.confidence**0.4 * worth(word_quote(tried, passage.text, passage.speaker), kind, encoder) >= needed:
+            return tried
+    return None
+
+
+def _corrects(passage: Passage) -> bool:
+    return bool(passage.tagging.signs[:, SIGNS.index("correction")].max() > 0.5)
+
+
+def worth(text: str, kind: str, encoder: Encoder) -> float:
+    """The chance that it is clear alone, meant as it reads, and worth keeping."""
+    session, kinds = _model()
+    return float(session.run(None, worth_inputs(encoder.encode(text), kinds.index(kind)))[0][0])
+
+
+def worth_inputs(text: Encoded, kind: int) -> dict[str, Any]:
+    """The first token's mark is the kind, and the others' are their letter case."""
+    return {"states": text.claim_states, "marks": np.concatenate([[3 + kind], text.shapes[1:]])}
+
+
+@cache
+def _model() -> tuple[Any, list[str]]:
+    session = open_session(files("zifamem").joinpath("weights/worth.onnx").read_bytes())
+    return session, json.loads(session.get_modelmeta().custom_metadata_map["kinds"])

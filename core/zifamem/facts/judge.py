@@ -1,0 +1,58 @@
+"""The trained judge of two things said: whether the later repeats, replaces or retracts the earlier."""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from zifamem.embedding.encoder import Encoder, Ints, open_session
+from zifamem.text.segments import shorten
+from zifamem.text.terms import term_set
+
+# A token's mark is its letter case, whether the other text has its word too, and which text it is in.
+LATER = 6
+MARKS = 2 * LATER
+_LONGEST = 400
+
+
+@dataclass(frozen=True, slots=True)
+class Odds:
+    """Calibrated, and they add up to 1."""
+
+    unrelated: float
+    same: float  # the later adds nothing
+    replaces: float  # the earlier was true, and no longer is
+    retracts: float  # the earlier was never true
+
+    @property
+    def untrue(self) -> float:
+        return self.replaces + self.retracts
+
+
+def judge(earlier: str, later: str, encoder: Encoder) -> Odds:
+    return Odds(*_model().run(None, judge_inputs(earlier, later, encoder))[0].tolist())
+
+
+def judge_inputs(earlier: str, later: str, encoder: Encoder) -> dict[str, Any]:
+    earlier, later = shorten(earlier, _LONGEST), shorten(later, _LONGEST)
+    return {
+        "states": np.concatenate([encoder.encode(text).claim_states for text in (earlier, later)]),
+        "marks": np.concatenate([_marks(earlier, later, encoder), _marks(later, earlier, encoder) + LATER]),
+    }
+
+
+def _marks(text: str, other: str, encoder: Encoder) -> Ints:
+    encoded, stems = encoder.encode(text), term_set(other)
+    marks = encoded.shapes.copy()
+    ends = [*encoded.first_tokens[1:], len(marks) - 1]
+    for (start, end), first, last in zip(encoded.words, encoded.first_tokens, ends, strict=False):
+        if term_set(text[start:end]) & stems:
+            marks[first:last] += 3
+    return marks
+
+
+@cache
+def _model() -> Any:
+    return open_session(files("zifamem").joinpath("weights/pairs.onnx").read_bytes())

@@ -1,0 +1,139 @@
+"""Read a pair's stored turns again with today's extractor, keeping all that a person or the app decided."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from zifamem.embedding.encoder import Encoder
+from zifamem.facts.reconcile import reinstate
+from zifamem.facts.unlearning import delete_derived, delete_with_derived
+from zifamem.ingest.conversations import wrap_up
+from zifamem.ingest.incoming import in_context
+from zifamem.ingest.learning import Learner
+from zifamem.ingest.reading import Finding, Reader, Reading
+from zifamem.records.inputs import Ids
+from zifamem.records.memories import Evidence, MemoryRecord, Origin
+from zifamem.records.turns import ConversationTurn, Speaker
+from zifamem.storage.ledger import Ledger
+from zifamem.storage.ledgers import Ledgers
+from zifamem.storage.work import Job
+
+
+@dataclass(frozen=True, slots=True)
+class Relearned:
+    turns: int = 0  # read again
+    before: int = 0  # memories that had been learned from them
+    after: int = 0  # memories that stand in their place
+    kept: int = 0  # memories that were left as they were
+
+
+class Relearner:
+    def __init__(
+        self, ledgers: Ledgers, reader: Reader, learner: Learner, encoder: Encoder, blocked: Collection[str]
+    ) -> None:
+        self._ledgers = ledgers
+        self._reader = reader
+        self._learner = learner
+        self._encoder = encoder
+        self._blocked = blocked
+
+    def relearn(self, ids: Ids) -> Relearned:
+        """The slow reading holds no lock. Then one transaction swaps the memories, so a kill loses nothing."""
+        while True:
+            with self._ledgers.read(ids) as ledger:
+                if ledger.pair.paused or not ledger.pair.id:
+                    return Relearned()
+                turns = ledger.turns.find()
+            readable = _readable(turns)
+            readings = self._reader.read([new for new in in_context(turns) if new.turn.number in readable])
+            with self._ledgers.write(ids, create=False) as ledger:
+                # If a turn was erased, withdrawn or edited meanwhile, the readings may hold its old words.
+                if not ledger.pair.paused and ledger.turns.get([turn.number for turn in turns]) == turns:
+                    return self._swap(ledger, turns, readings)
+
+    def _swap(self, ledger: Ledger, everything: Sequence[ConversationTurn], readings: Sequence[Reading]) -> Relearned:
+        turns = [reading.turn for reading in readings]
+        learned = [memory for memory in ledger.memories.find() if memory.origin is not Origin.CONSOLIDATION]
+        stale = _replaceable(ledger.memories.with_evidence(learned), turns)
+        gone = {memory.memory_id for memory in stale}
+        kept = [memory for memory in learned if memory.memory_id not in gone]
+        delete_derived(ledger, [turn.number for turn in turns])
+        delete_with_derived(ledger, [memory.number for memory in stale])
+        for memory in kept:
+            if memory.replaced_by in gone:
+                reinstate(ledger, self._encoder, memory)
+
+        decided, forebears, blocked = _by_turn(kept), _by_turn(stale), ledger.pair.blocked_with(self._blocked)
+        in_story: dict[int, bool] = defaultdict(bool)
+        read = {reading.turn.number: reading for reading in readings}
+        for turn in everything:
+            if not (reading := read.get(turn.number)):
+                in_story[turn.conversation] = turn.story
+                continue
+            findings = [
+                _as_heir(found, forebears[turn.number], gone)
+                for found in reading.findings
+                if not found.memory
+                or (found.memory.category not in blocked and not _sharing_words(found, decided[turn.number]))
+            ]
+            in_story[turn.conversation] = self._learner.learn_again(
+                ledger, turn, findings, in_story=in_story[turn.conversation]
+            )
+        for conversation in ledger.conversations.find():
+            conversation = replace(conversation, in_story=in_story[conversation.number])
+            ledger.conversations.save(wrap_up(ledger, conversation) if conversation.closed else conversation)
+        ledger.pair.consolidated_to = 0
+        ledger.request(Job.CONSOLIDATE)
+        after = sum(memory.origin is not Origin.CONSOLIDATION for memory in ledger.memories.find()) - len(kept)
+        return Relearned(len(turns), len(stale), after, len(kept))
+
+
+def _readable(turns: Sequence[ConversationTurn]) -> set[int]:
+    """Not those that were withdrawn or partly erased, nor the replies to them: they could bring the fact back."""
+    answered: dict[str, bool] = {}
+    numbers = set()
+    for turn in turns:
+        whole = not (turn.withdrawal_id or turn.redacted)
+        if turn.speaker is Speaker.USER:
+            answered[turn.session_id] = whole
+        if whole and answered.get(turn.session_id, True):
+            numbers.add(turn.number)
+    return numbers
+
+
+def _replaceable(memories: Sequence[MemoryRecord], turns: Sequence[ConversationTurn]) -> list[MemoryRecord]:
+    """Those that the extractor made from these turns alone, and on which no one has passed a verdict."""
+    numbers = {turn.number for turn in turns}
+    own = [
+        memory
+        for memory in memories
+        if memory.origin is Origin.LOCAL
+        and not (memory.pinned or memory.withdrawal_id)
+        and memory.evidence
+        and all(item.turn in numbers for item in memory.evidence)
+    ]
+    # One that was corrected, or replaced by something since erased, must not come back as current.
+    read_again = {None, *(memory.memory_id for memory in own), *(turn.turn_id for turn in turns)}
+    return [memory for memory in own if memory.replaced_by in read_again]
+
+
+def _by_turn(memories: Sequence[MemoryRecord]) -> dict[int, list[tuple[Evidence, MemoryRecord]]]:
+    cited = defaultdict(list)
+    for memory in memories:
+        for item in memory.evidence:
+            cited[item.turn].append((item, memory))
+    return cited
+
+
+def _sharing_words(found: Finding, cited: Sequence[tuple[Evidence, MemoryRecord]]) -> list[MemoryRecord]:
+    return [memory for item, memory in cited if item.start < found.claim.end and found.claim.start < item.end]
+
+
+def _as_heir(found: Finding, cited: Sequence[tuple[Evidence, MemoryRecord]], unclaimed: set[str]) -> Finding:
+    """A memory of the same words takes over the old one's id, and what use and feedback had made of it."""
+    old = next((memory for memory in _sharing_words(found, cited) if memory.memory_id in unclaimed), None)
+    if not (old and found.memory):
+        return found
+    unclaimed.remove(old.memory_id)
+    names = ("memory_id", "strength", "strengthened_at", "access_count", "last_accessed", "metadata", "resolved_by")
+    return replace(found, memory=replace(found.memory, **{name: getattr(old, name) for name in names}))

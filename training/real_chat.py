@@ -1,0 +1,82 @@
+"""Join our labels in real_chat/ to the Chit-Chat Challenge's text. Run it to print a part for `zifamem eval chat`."""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import chitchat_dataset
+
+from markup import Label, Message
+from zifamem.records.turns import LEAD_IN_TURNS
+from zifamem.text.segments import sentence_spans
+from zifamem.text.terms import term_set
+
+LONGEST = 700
+
+
+def messages_of(chat: dict[str, Any]) -> list[tuple[str, str]]:
+    """Each message's speaker, A or B, and its text as the labels' offsets count it."""
+    said = [message for turn in chat["messages"] for message in turn]
+    return [
+        ("AB"[message["sender"] != said[0]["sender"]], " ".join(message["text"].split())[:LONGEST]) for message in said
+    ]
+
+
+def labelled_chats(part: str) -> Iterator[dict[str, Any]]:
+    source = chitchat_dataset.Dataset()
+    for line in (Path(__file__).parent / f"real_chat/{part}.jsonl").read_text(encoding="utf-8").splitlines():
+        labels = json.loads(line)
+        messages = [
+            {"speaker": speaker, "text": text, "claims": [claim for claim in labels["claims"] if claim["n"] == at]}
+            for at, (speaker, text) in enumerate(messages_of(source[labels["chat"]])[: labels["length"]])
+        ]
+        yield {**labels, "messages": messages}
+
+
+def conversation_of(chat: dict[str, Any]) -> list[Message]:
+    conversation: list[Message] = []
+    for at, said in enumerate(chat["messages"]):
+        message = Message(said["text"], said["speaker"])
+        conversation.append(message)
+        message.labels = [_label(claim, conversation) for claim in said["claims"]]
+        message.flags = [(0, len(message.text), "correction")] * (at in chat.get("corrections", ()))
+    return conversation
+
+
+def _label(claim: dict[str, Any], conversation: list[Message]) -> Label:
+    label = Label(claim["kind"], *claim["span"], [tuple(mark) for mark in claim["marks"]], claim["tier"])
+    if "lead_in" in claim:
+        label.lead_in = tuple(claim["lead_in"])
+    elif "refers_to" in claim:
+        label.lead_in = _sentence_with(claim["refers_to"], conversation, label.start)
+    return label
+
+
+def _sentence_with(missing: str, conversation: list[Message], before: int) -> tuple[int, int, int] | None:
+    """The nearest earlier sentence that has the most of the missing words, if it has a third of them."""
+    wanted, best, found = term_set(missing), 0, None
+    for back, message in enumerate(conversation[: -LEAD_IN_TURNS - 2 : -1]):
+        for start, end in reversed(sentence_spans(message.text if back else message.text[:before])):
+            shared = len(wanted & term_set(message.text[start:end]))
+            if shared > best and 3 * shared >= len(wanted):
+                best, found = shared, (back, start, end)
+    return found
+
+
+def _for_scoring(chat: dict[str, Any]) -> dict[str, Any]:
+    """A claim whose subject is in an earlier statement is a `ref`, and must be kept with those words."""
+    for at, message in enumerate(chat["messages"]):
+        for claim in message["claims"]:
+            if claim.get("lead_in"):
+                back, start, end = claim["lead_in"]
+                text = chat["messages"][at - back]["text"]
+                if "?" not in text or not claim["marks"]:
+                    claim |= {"tier": "ref", "refers_to": text[start:end]}
+    return {"chat": chat["chat"], "messages": chat["messages"]}
+
+
+if __name__ == "__main__":
+    for labelled in labelled_chats(sys.argv[1]):
+        print(json.dumps(_for_scoring(labelled)))
