@@ -71,6 +71,11 @@ def test_what_is_true_is_kept(memory, clock, script, word):
     assert word in " ".join(known(memory))
 
 
+def test_a_subject_of_study_is_not_worded_as_an_occupation(memory):
+    say(memory, "I am a history major")
+    assert known(memory) == ["I am a history major"]
+
+
 def test_pinned_notes_that_differ_by_a_number_both_stay(memory):
     for text in ("The key to flat 12 is under the mat", "The key to flat 14 is under the mat"):
         memory.remember(user_id="u", text=text, pinned=True)

@@ -44,9 +44,10 @@ def has_fixed_wording(quote: Quote, text: str) -> bool:
     tagged = quote.choice.tagged
     if tagged.kind not in _FIXED or not tagged.values or tagged.odds[tagged.kind] < SURE:
         return False
-    # "I work at Lidl", "I study law" and "I'm a junior" name no occupation.
+    # "I work at Lidl", "I'm a law major" and "I'm a junior" name no occupation.
     start, end = tagged.values[0]
-    is_role = _ROLE_FOLLOWS.search(text, 0, start) and _YEARS_OF_STUDY.isdisjoint(terms(text[start:end])[-1:])
+    around_its_end = [*terms(text[start:end])[-1:], *terms(text[end : quote.span[1]])[:1]]
+    is_role = _ROLE_FOLLOWS.search(text, 0, start) and _YEARS_OF_STUDY.isdisjoint(around_its_end)
     return quote.choice.kind != Kind.JOB or bool(is_role)
 
 
