@@ -17,6 +17,7 @@ from zifamem import ZifaMemory
 store, rng = sys.argv[1], random.Random(0)
 with ZifaMemory(store=store, background=False) as warm:
     warm.record_turn(user_id="warm", session_id=0, speaker="user", text="I keep bees.")
+first_write = 0
 for round in range(200):
     ready, tell = os.pipe()
     if not (child := os.fork()):
@@ -27,19 +28,25 @@ for round in range(200):
             turn = {"user_id": round % 7, "session_id": session, "speaker": "user"}
             memory.record_turns([turn | {"text": "I keep bees."}, turn | {"text": f"I'm {20 + step % 9} years old."}])
             os.write(1, f"{round % 7} {session}\\n".encode())
+            os.write(tell, b".")
             memory.end_session(user_id=round % 7, session_id=session)
     os.close(tell)
     os.read(ready, 1)
-    os.close(ready)
-    time.sleep(rng.uniform(0, 0.07))
+    # Kills are timed by the writer's own pace, so that a slow machine tests the same moments.
+    if round % 4 == 0:
+        began = time.monotonic()
+        os.read(ready, 1)
+        first_write = time.monotonic() - began
+    time.sleep(rng.uniform(0, 1.2) * min(first_write, 0.25))
     os.kill(child, signal.SIGKILL)
     os.waitpid(child, 0)
+    os.close(ready)
 """
 
 
 def test_killing_writers_200_times_loses_no_acknowledged_turn_and_leaves_nothing_half_made(open_memory, store):
     acknowledged = {tuple(line.split()) for line in run_python(KILLER, store).splitlines()}
-    assert len(acknowledged) > 20
+    assert len(acknowledged) >= 50
     memory, stored = open_memory(), set()
     for user in map(str, range(7)):
         for agent in memory.export_user(user)["agents"]:
