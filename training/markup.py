@@ -16,7 +16,7 @@ KINDS = NEED_VALUE | {
     *("exjob", "excity", "rule", "fornow", "forget", "keep", "listening", "advice", "distraction", "praise"),
     *("promise", "conflict", "repair", "ritual", "play", "unplay", "self"),
 }
-FLAGS = ("story", "correction", "health", "other", "risk")
+FLAGS = ("story", "correction", "health", "other", "risk", "key")
 VERDICTS = ("unrelated", "same", "replaces", "retracts")
 CLAIM = re.compile(r"\[(\w+)\|([^\[\]|]+)\]")
 PART = re.compile(r"\{(?P<value>[^{}<>^]+)\}|<(?P<relation>[^{}<>^]+)>|\^(?P<name>[^{}<>^]+)\^")
