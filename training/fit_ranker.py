@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import minimize
 
+from real_chat import questioned_chats
 from zifamem import ZifaMemory
 from zifamem.apps.evaluation.retrieval import BenchmarkChat, locomo_chats, madial_chats, prefeval_chats
 from zifamem.recall.candidates import match_keywords
@@ -22,7 +23,14 @@ from zifamem.records.inputs import check_query
 WEIGHTS = Path(__file__).parent.parent / "core/zifamem/weights/ranking.json"
 FOLDS = 5
 # How much each set counts in the fit, and how many results its measure looks at.
-SETS = {"locomo": (3.0, 10), "messaging": (2.0, 10), "companion": (1.0, 5), "prefeval": (0.7, 5), "madial": (0.4, 5)}
+SETS = {
+    "locomo": (3.5, 10),
+    "real": (2.5, 10),
+    "messaging": (0.5, 10),
+    "companion": (1.0, 5),
+    "prefeval": (1.0, 5),
+    "madial": (0.4, 5),
+}
 # Set by us. No benchmark reinforces or corrects a memory, and BM25 must order exact words that the encoder can't read.
 FIXED = {
     "importance.level": 0.3,
@@ -111,6 +119,8 @@ def gather(data: Path, work: Path) -> list[Question]:
     for at, path in enumerate(sorted((Path(__file__).parent / "chats").glob("*.txt"))):
         chat, source = own_chat(path), "companion" if path.stem == "companion" else "messaging"
         questions += questions_of(source, filled(work / f"{path.stem}.db", chat), chat, at)
+    for at, chat in enumerate(questioned_chats()):
+        questions += questions_of("real", filled(work / f"real-{at}.db", chat), chat, at)
     for at, chat in enumerate(prefeval_chats(data / "prefeval")):
         filler = filled(
             work / "filler.db",
@@ -153,7 +163,7 @@ def fit(questions: list[Question]) -> np.ndarray:
             jac=True,
             method="L-BFGS-B",
             bounds=[(0, None)] * len(names),
-            options={"maxiter": 80},
+            options={"maxiter": 200},
         ).x
         * free
         / spread
@@ -174,6 +184,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder with locomo/, prefeval/ and madial_bench/")
     parser.add_argument("work", type=Path, help="a folder for the stores")
+    parser.add_argument("--out", type=Path, default=WEIGHTS)
     options = parser.parse_args()
     questions = gather(options.data, options.work)
     by_fold = [fit([question for question in questions if question.fold != fold]) for fold in range(FOLDS)]
@@ -189,7 +200,7 @@ def main() -> None:
     # The offset gives a typical right answer a score of one half.
     base = -np.median(np.concatenate([question.features[question.right] @ weights for question in questions]))
     named = dict(zip([*questions[0].names, "base"], np.append(weights, base).round(3).tolist(), strict=True))
-    WEIGHTS.write_text(json.dumps(named, indent=1) + "\n")
+    options.out.write_text(json.dumps(named, indent=1) + "\n")
 
 
 if __name__ == "__main__":

@@ -3,12 +3,14 @@
 import json
 import sys
 from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import chitchat_dataset
 
 from markup import Label, Message
+from zifamem.apps.evaluation.retrieval import BenchmarkChat
 from zifamem.records.turns import LEAD_IN_TURNS
 from zifamem.text.segments import sentence_spans
 from zifamem.text.terms import term_set
@@ -33,6 +35,34 @@ def labelled_chats(part: str) -> Iterator[dict[str, Any]]:
             for at, (speaker, text) in enumerate(messages_of(source[labels["chat"]])[: labels["length"]])
         ]
         yield {**labels, "messages": messages}
+
+
+def questioned_chats() -> Iterator[BenchmarkChat]:
+    """Several conversations of the same two people, under made-up names, with questions about their lives."""
+    source = chitchat_dataset.Dataset()
+    for line in (Path(__file__).parent / "real_chat/questions.jsonl").read_text(encoding="utf-8").splitlines():
+        chat = json.loads(line)
+        said = [
+            (part, message)
+            for part, length in chat["parts"]
+            for message in [message for turn in source[part]["messages"] for message in turn][:length]
+        ]
+        turns = []
+        for at, (part, message) in enumerate(said):
+            second = message["sender"] != said[0][1]["sender"]
+            turns.append(
+                {
+                    "user_id": "u",
+                    "session_id": part,
+                    "turn_id": str(at),
+                    "speaker": ("user", "agent")[second],
+                    "name": chat["names"][second],
+                    "text": " ".join(message["text"].split())[:LONGEST],
+                    "at": datetime.fromisoformat(message["timestamp"]).astimezone(UTC),
+                }
+            )
+        questions = [(query, set(map(str, evidence))) for query, evidence in chat["questions"]]
+        yield BenchmarkChat(turns, questions, turns[-1]["at"] + timedelta(1))
 
 
 def conversation_of(chat: dict[str, Any]) -> list[Message]:

@@ -15,6 +15,7 @@ from zifamem.storage.working_set import NOWHERE, SPEAKERS, TURN, Rows, WorkingSe
 from zifamem.text.traits import Trait
 
 PER_DOUBLING = 0.018  # how much better the best chance match gets each time the rows double
+_REACH = 5  # turns on either side
 # Indexed by kind code. The last entry serves TURN, which is -1.
 _STANDING = np.array([*(Role.GUIDES_ADVICE in behaviour.roles for behaviour in KINDS.values()), False])
 
@@ -37,8 +38,11 @@ def describe_candidates(
     table = working_set.rows
     memories, owners, best = _memories_of(working_set, rows, allowed, dense, keywords)
     own, memory = table[rows], table[best]
-    before, after = own["previous"], own["following"]
-    around = np.stack([rows, best, before, after, table["previous"][before], table["following"][after]])
+    fact, advice = float(query.intent is Intent.FACT), float(query.intent is Intent.ADVICE)
+    sides = [own["previous"], own["following"]]
+    while len(sides) < 2 * (_REACH if fact else 2):
+        sides += [table["previous"][sides[-2]], table["following"][sides[-1]]]
+    around = np.stack([rows, best, *sides])
     around *= allowed[around]  # what may not be recalled lends its neighbours nothing
     before, after = around[2:4]
     similarities = dense.at(around.ravel()).reshape(around.shape)
@@ -47,8 +51,8 @@ def describe_candidates(
     closeness = np.maximum(meaning[0], meaning[1])
     words, found = keywords.scores[around], keywords.found[around]
     coverage = keywords.coverage(found[0] | found[1])
-    fact, advice = float(query.intent is Intent.FACT), float(query.intent is Intent.ADVICE)
-    answers = table["traits"][before] & Trait.ASKS.value > 0
+    asking = table["traits"][around[2:5:2]] & Trait.ASKS.value > 0
+    answers, by_other = asking[0], table["speaker"][around[2:5:2]] != own["speaker"]
     has = {trait: own["traits"] & trait.value > 0 for trait in Trait}
     generic, standing = dense.genericness(rows), _STANDING[memory["kind"]] & (best != NOWHERE)
     # These two cost most, and only a question of fact uses them.
@@ -70,7 +74,11 @@ def describe_candidates(
         "neighbours.dense": (in_context - similarities[0] + closeness) * fact,
         "neighbours.further": np.maximum(meaning[4], meaning[5]) * fact,
         "neighbours.answers": words[2] * answers * fact,
-        "neighbours.coverage": keywords.coverage(np.bitwise_or.reduce(found)) * fact,
+        "neighbours.asked": (meaning[2:5:2] * asking * by_other).max(axis=0) * fact,
+        "neighbours.coverage": keywords.coverage(np.bitwise_or.reduce(found[:6])) * fact,
+        # In messaging a subject runs over many short turns, most of which never name it.
+        "neighbours.stretch": meaning[2:].max(axis=0) * fact,
+        "neighbours.stretch_words": keywords.coverage(np.bitwise_or.reduce(found)) * fact,
         "session.dense": session_meaning * fact,
         "session.coverage": session_words * fact,
         "speaker.fact": asked_about * fact,
@@ -81,10 +89,11 @@ def describe_candidates(
         "content.length": np.log1p(np.minimum(np.maximum(own["length"], 6 * (best != NOWHERE)), 30)) * fact,
         "content.substance": (own["length"] > 1) | (best != NOWHERE),
         "content.tells": ~has[Trait.ENDS_ASKING],
+        "content.personal": ~has[Trait.IMPERSONAL] * fact,
         "content.names": has[Trait.NAMES] * fact,
         "memory.standing": standing * advice,
         "importance.level": memory["importance"],
-        "strength.level": _strength(memory, today),
+        "strength.level": strength_of(memory, today),
         "recency.level": 1 / (1 + np.abs(today - own["at"]) / 30),
         "emotion.intensity": np.abs(own["valence"]) / 100,
         "mood.fit": query.leaning.mood * own["valence"] / 100,
@@ -157,7 +166,7 @@ def _proximity(affect: tuple[float, float] | None, own: Any) -> Any:
     return -np.hypot(own["valence"] / 100 - affect[0], own["arousal"] / 100 - affect[1])
 
 
-def _strength(memory: Any, today: float) -> Any:
+def strength_of(memory: Any, today: float) -> Any:
     age = np.maximum(today - memory["strengthened_at"], 0) * ~memory["pinned"]
     return np.maximum(
         memory["strength"] * (1 + age / np.maximum(memory["stability"], 1)) ** FADE_EXPONENT, memory["pinned"]

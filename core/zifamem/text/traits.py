@@ -15,6 +15,8 @@ class Trait(IntFlag):
     ENDS_ASKING = 2
     TIME = 4
     NAMES = 8
+    IMPERSONAL = 16
+    RISK = 32  # from the turn's emotion
 
 
 def traits_of(text: str) -> int:
@@ -24,5 +26,6 @@ def traits_of(text: str) -> int:
         text.rstrip().endswith(("?", "？")),
         TIME_WORD.search(lowered),
         _PROPER_NOUN.search(text),
+        not FIRST_PERSON.search(lowered),
     )
     return sum(1 << bit for bit, present in enumerate(found) if present)
