@@ -35,11 +35,11 @@ def test_its_parts_come_stable_first_dated_and_attributed(memory):
         procedural_rules=["Be brief."],
         director_refs=["Offer tea."],
     )
-    assert [heading for heading in headings(text) if heading != Section.ARRIVAL] == [
-        "[Boundaries]", "[Behavior rules]", "[User profile]", "[Recent session summaries]", "[Active directives]",
-        "[Relationship memories]", "[Emotional arc]", "[Current conversation]",
+    assert headings(text) == [
+        "[Boundaries]", "[Behavior rules]", "[User profile]", "[Recent session summaries]", "[Since last time]",
+        "[Active directives]", "[Emotional arc]", "[Current conversation]",
     ]  # fmt: skip
-    assert '- 1 Mar 2026: Agent said: "The harbour market opens at six."' in text
+    assert "Sun 1 Mar 2026\n- User: I passed my driving test today!\n  Agent: The harbour market opens at six." in text
     assert text.endswith("User: I feel awful and so alone tonight.\nAgent: I'm here.")
     stable = text.partition("[Recent")[0]
     assert prompt(memory, "something else", session_id="s", procedural_rules=["Be brief."]).startswith(stable)

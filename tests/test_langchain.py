@@ -126,7 +126,7 @@ def test_a_turn_in_the_window_is_not_injected_again(memory):
 
 def test_a_failed_recall_lets_the_chat_go_on_unless_strict(memory, errors):
     memory.close()
-    assert ZifaContext(memory=memory, user_id="u").invoke("hi") == {"input": "hi", "memory": ""}
+    assert ZifaContext(memory=memory, user_id="u").invoke("hi")["memory"] == ""
     with pytest.raises(StoreError):
         ZifaContext(memory=memory, user_id="u", strict=True).invoke("hi")
     assert len(errors) == 2

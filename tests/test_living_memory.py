@@ -36,7 +36,7 @@ def test_arriving_gives_the_persona_the_time_the_feeling_threads_and_the_note(me
     for part in (
         "[About the agent]\n- Juniper",
         "2 days ago",
-        "seemed afraid",
+        "left feeling afraid",
         "This was yesterday",
         "audition",
         "Go gently.",
@@ -56,7 +56,7 @@ def test_a_wrapper_arrives_on_a_conversations_first_turn_even_in_one_endless_ses
         clock.advance(days=days)
         agent.invoke({"messages": [text]})
         seen.append("This was yesterday" in model.last_prompt)
-    assert seen == [False, True, False]
+    assert seen == [False, True, True]
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_a_thread_closes_when_its_outcome_is_told(memory, clock, turns, closed):
     clock.advance(days=2)
     say(memory, *turns)
     clock.advance(days=1)
-    assert ("no word on how it went" not in arrival(memory)) == closed
+    assert ("This was 2 days ago" not in arrival(memory)) == closed
     memory.flush()
     assert bool(memory_about(memory, "is tomorrow").resolved_by) == closed
 

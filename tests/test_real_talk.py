@@ -235,9 +235,9 @@ def test_what_holds_until_a_day_then_becomes_history(memory, clock):
 
 def test_a_death_is_in_every_context(memory, clock):
     play(memory, clock, "My wife, Ellen, passed away on March 1st. ‖ My phone died. ‖ hello ‖ hello again")
-    context = prompt(memory, "what should I cook?")
-    assert "passed away" in context
-    assert "phone" not in context
+    profile = memory.get_context(user_id="u", query="what should I cook?").stable_prompt()
+    assert "passed away" in profile
+    assert "phone" not in profile
 
 
 def test_labelled_chat_that_was_never_trained_on_holds_its_floor():

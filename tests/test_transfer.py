@@ -62,7 +62,9 @@ def write(name, data):
 
 def without_numbers(value):
     if isinstance(value, dict):
-        internal = {"number", "turn", "conversation", "last_turn", "refined_to", "digest", "built_from"}
+        internal = {"number", "turn", "conversation", "last_turn", "refined_to", "digest", "built_from", "record"}
+        if "holds" in value:  # they are listed by record number
+            value = value | {"holds": sorted(value["holds"], key=lambda hold: (hold["start"], hold["end"]))}
         return {key: without_numbers(item) for key, item in value.items() if key not in internal}
     return [without_numbers(item) for item in value] if isinstance(value, list) else value
 

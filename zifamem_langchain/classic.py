@@ -9,12 +9,13 @@ from pydantic import Field, PrivateAttr, model_validator
 from zifamem.integration.chat import Chat, OnError
 from zifamem.memory import ZifaMemory
 from zifamem.records.errors import InvalidInputError
-from zifamem.text.content import whole_exchanges
+from zifamem.records.inputs import DEFAULT_TOKENS
+from zifamem.text.content import in_memory_tags, whole_exchanges
 from zifamem_langchain.messages import from_langchain, to_langchain
 
 
 class ZifaChainMemory(BaseMemory):
-    """Gives a chain one variable: the context for the current input, then the last `window` messages."""
+    """Gives a chain one variable: the stable context, the last `window` messages, then the rest of the context."""
 
     memory: ZifaMemory = Field(exclude=True)
     user_id: Any
@@ -25,7 +26,7 @@ class ZifaChainMemory(BaseMemory):
     output_key: str | None = None
     return_messages: bool = False
     window: int = 12
-    max_tokens: int = 800
+    max_tokens: int = DEFAULT_TOKENS
     timezone: str | None = None
     strict: bool = False
     on_error: OnError | None = Field(None, exclude=True)
@@ -45,10 +46,13 @@ class ZifaChainMemory(BaseMemory):
         window = whole_exchanges(chat.transcript.read(limit=self.window))
         query = from_langchain([HumanMessage(self._input(inputs))])[0].text if inputs else ""
         context = chat.context(query, [message.text for message in window])
-        self._used, prompt, messages = context.memory_ids, context.to_prompt(), to_langchain(window)
-        if self.return_messages:
-            return {self.memory_key: [SystemMessage(prompt), *messages] if prompt else messages}
-        return {self.memory_key: "\n\n".join(filter(None, [prompt, get_buffer_string(messages)]))}
+        self._used, messages = context.memory_ids, to_langchain(window)
+        stable, changing = context.stable_prompt(), context.changing_prompt()
+        if not self.return_messages:
+            return {self.memory_key: "\n\n".join(filter(None, [stable, get_buffer_string(messages), changing]))}
+        # Some providers refuse a system message anywhere but first.
+        late = [HumanMessage(in_memory_tags(changing))] if changing else []
+        return {self.memory_key: [*[SystemMessage(stable)] * bool(stable), *messages, *late]}
 
     def save_context(self, inputs: dict[str, Any], outputs: dict[str, Any]) -> None:
         reply = _only(outputs, self.output_key or ("output" if "output" in outputs else None), "output_key")

@@ -11,15 +11,16 @@ from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import SystemMessage
+from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.runtime import Runtime
 
+from zifamem.context.prompt import MemoryContext
 from zifamem.integration.chat import Chat, OnError
 from zifamem.memory import ZifaMemory
-from zifamem.records.inputs import Id
+from zifamem.records.inputs import DEFAULT_TOKENS, Id
 from zifamem.records.turns import ConversationTurn, Speaker
-from zifamem.text.content import flatten
+from zifamem.text.content import flatten, in_memory_tags, without_context
 from zifamem_langchain.identity import chat_of_run
 from zifamem_langchain.messages import from_langchain
 
@@ -52,7 +53,7 @@ class _Step:
 
 
 class ZifaMemoryMiddleware(AgentMiddleware[AgentState[Any], Any]):
-    """Records each exchange once, and adds the context to the system message, where it is not checkpointed.
+    """Records each exchange once, and adds the context to each model call, where it is not checkpointed.
 
     One instance serves all users. Ids not given here come from the run's context, or from `config["configurable"]`;
     the session is `session_id` or else `thread_id`.
@@ -64,7 +65,7 @@ class ZifaMemoryMiddleware(AgentMiddleware[AgentState[Any], Any]):
         memory: ZifaMemory,
         user_id: Id | None = None,
         agent_id: Id | None = None,
-        max_tokens: int = 800,
+        max_tokens: int = DEFAULT_TOKENS,
         strict: bool = False,
         on_error: OnError | None = None,
         name: str = "ZifaMemoryMiddleware",
@@ -120,11 +121,10 @@ class ZifaMemoryMiddleware(AgentMiddleware[AgentState[Any], Any]):
         answering = chat.hear(messages)
         said = next((message.text for message in reversed(messages) if message.speaker is Speaker.USER), "")
         context = chat.context(
-            answering.text if answering else said, [flatten(message.content) for message in request.messages]
+            answering.text if answering else said,
+            [without_context(flatten(message.content)) for message in request.messages],
         )
-        if prompt := context.to_prompt():
-            request = request.override(system_message=_extended(request.system_message, prompt))
-        return request, _Step(chat, answering, context.memory_ids)
+        return _with_context(request, context), _Step(chat, answering, context.memory_ids)
 
     def _expect(self, response: ModelResponse[Any], step: _Step, watch: _ModelWatch) -> ModelResponse[Any]:
         for message in response.result[-1:]:
@@ -148,6 +148,20 @@ def _watching() -> Iterator[_ModelWatch]:
 
 def _key(chat: Chat, message_id: str | None) -> tuple[object, ...]:
     return chat.user_id, chat.agent_id, chat.session_id, message_id
+
+
+def _with_context(request: ModelRequest[Any], context: MemoryContext) -> ModelRequest[Any]:
+    """What changes with each message goes in front of the latest, so that a provider's cache of the rest still hits."""
+    messages, stable, changing = list(request.messages), context.stable_prompt(), context.changing_prompt()
+    latest = next((at for at in reversed(range(len(messages))) if isinstance(messages[at], HumanMessage)), None)
+    if latest is None:
+        stable = context.to_prompt()
+    elif changing:
+        said, tagged = messages[latest].content, in_memory_tags(changing)
+        content = f"{tagged}\n\n{said}" if isinstance(said, str) else [{"type": "text", "text": tagged}, *said]
+        messages[latest] = messages[latest].model_copy(update={"content": content})
+    system = _extended(request.system_message, stable) if stable else request.system_message
+    return request.override(system_message=system, messages=messages)
 
 
 def _extended(system: SystemMessage | None, prompt: str) -> SystemMessage:

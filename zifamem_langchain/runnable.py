@@ -9,8 +9,9 @@ from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from zifamem.integration.chat import Chat, OnError
 from zifamem.memory import ZifaMemory
 from zifamem.records.errors import InvalidInputError
-from zifamem.records.inputs import Id
+from zifamem.records.inputs import DEFAULT_TOKENS, Id
 from zifamem.records.turns import Message, Speaker
+from zifamem.text.content import in_memory_tags
 from zifamem_langchain.identity import chat_of_run
 from zifamem_langchain.messages import from_langchain
 
@@ -18,7 +19,8 @@ from zifamem_langchain.messages import from_langchain
 class ZifaContext(Runnable[Any, dict[str, Any]]):
     """Passes its input on, with the context for `input[input_key]` added as `output_key`. It records nothing.
 
-    Ids not given here come from the surrounding `ZifaChatMessageHistory`, or from the call's config.
+    `<output_key>_stable` and `<output_key>_changing` are its two parts, for the system message and for the front of the
+    user's. Ids not given here come from the surrounding `ZifaChatMessageHistory`, or from the call's config.
     """
 
     def __init__(
@@ -30,7 +32,7 @@ class ZifaContext(Runnable[Any, dict[str, Any]]):
         input_key: str = "input",
         history_key: str = "history",
         output_key: str = "memory",
-        max_tokens: int = 800,
+        max_tokens: int = DEFAULT_TOKENS,
         strict: bool = False,
         on_error: OnError | None = None,
     ) -> None:
@@ -64,7 +66,10 @@ class ZifaContext(Runnable[Any, dict[str, Any]]):
         context = chat.context(query, window)
         if inherited:
             history.used = context.memory_ids
-        return {**values, output_key: context.to_prompt()}
+        stable, changing = context.stable_prompt(), context.changing_prompt()
+        whole = "\n\n".join(filter(None, [stable, changing]))
+        late = changing and in_memory_tags(changing) + "\n\n"
+        return {**values, output_key: whole, f"{output_key}_stable": stable, f"{output_key}_changing": late}
 
 
 def messages_in(value: Any) -> list[Message]:

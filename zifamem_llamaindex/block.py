@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 from zifamem.context.prompt import MemoryContext
 from zifamem.integration.chat import Chat, OnError
 from zifamem.memory import ZifaMemory
+from zifamem.records.inputs import DEFAULT_TOKENS
 from zifamem.records.turns import Speaker
 from zifamem_llamaindex.messages import from_llamaindex
 
@@ -36,7 +37,7 @@ class ZifaMemoryBlock(BaseMemoryBlock[str]):
     session_id: Any = None  # by default, the `Memory`'s own
     name: str = "zifamem"
     priority: int = 1
-    max_tokens: int = 800
+    max_tokens: int = DEFAULT_TOKENS
     timezone: str | None = None
     strict: bool = False
     on_error: OnError | None = Field(None, exclude=True)

@@ -12,7 +12,7 @@ from pydantic import PrivateAttr
 
 from zifamem.integration.chat import OnError
 from zifamem.memory import ZifaMemory
-from zifamem.records.inputs import Id
+from zifamem.records.inputs import DEFAULT_TOKENS, Id
 from zifamem_llamaindex.block import ZifaMemoryBlock
 from zifamem_llamaindex.chat_store import TranscriptStore
 
@@ -31,7 +31,7 @@ class ZifaAgentMemory(Memory):
         user_id: Id,
         session_id: Id = "default",
         agent_id: Id = "default",
-        max_tokens: int = 800,
+        max_tokens: int = DEFAULT_TOKENS,
         timezone: str | None = None,
         strict: bool = False,
         on_error: OnError | None = None,

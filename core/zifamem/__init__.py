@@ -17,16 +17,15 @@ from zifamem.records.errors import (
 from zifamem.records.kinds import Kind, MemoryCategory, MemoryType
 from zifamem.records.memories import (
     Claim,
-    Consent,
     Entity,
     Evidence,
     MemoryRecord,
     MemoryStatus,
     Recollection,
     UserProfile,
-    Withdrawal,
 )
 from zifamem.records.turns import ConversationTurn, SessionSummary, Speaker
+from zifamem.records.withdrawals import Consent, Withdrawal
 
 if TYPE_CHECKING:
     from zifamem.affect.field import AffectState

@@ -24,7 +24,6 @@ from zifamem.records.inputs import check_categories, check_zone
 from zifamem.records.kinds import MemoryCategory
 from zifamem.records.turns import utc_now
 from zifamem.storage.stores import DEFAULT_STORE
-from zifamem.text.prompt_safety import estimate_tokens
 
 _PREFIX = "ZIFAMEM_"
 
@@ -66,7 +65,7 @@ class Settings(BaseSettings):
     background: bool = True
     cache_mb: int = Field(128, ge=0)
     reranker: Callable[..., Any] | None = None
-    count_tokens: Callable[[str], int] = estimate_tokens
+    count_tokens: Callable[[str], int] | None = None
     clock: Callable[[], datetime] = utc_now
     on_error: Callable[[Exception], None] | None = None
 

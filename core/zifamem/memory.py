@@ -31,6 +31,7 @@ from zifamem.recall.lookup import filter_memories, find_history, find_memory
 from zifamem.records.emotion import EmotionSignal
 from zifamem.records.errors import InvalidInputError
 from zifamem.records.inputs import (
+    DEFAULT_TOKENS,
     MAX_MEMORY_CHARS,
     MISSING,
     Id,
@@ -50,8 +51,9 @@ from zifamem.records.inputs import (
     check_zone,
 )
 from zifamem.records.kinds import Kind, MemoryCategory
-from zifamem.records.memories import Claim, Consent, MemoryRecord, Recollection, UserProfile, Withdrawal
+from zifamem.records.memories import Claim, MemoryRecord, Recollection, UserProfile
 from zifamem.records.turns import ConversationTurn, SessionSummary
+from zifamem.records.withdrawals import Consent, Withdrawal
 from zifamem.runtime import Runtime
 from zifamem.storage.json_file import JsonDatabase
 from zifamem.storage.stores import Store
@@ -263,8 +265,8 @@ class ZifaMemory:
         agent_id: Id = "default",
         query: str | Sequence[Any] = "",
         session_id: Id | None = None,
-        max_tokens: int = 800,
-        top_k: int = 6,
+        max_tokens: int = DEFAULT_TOKENS,
+        top_k: int | None = None,
         at: datetime | None = None,
         skip_l1: bool = False,
         visible: Sequence[str] = (),
@@ -274,26 +276,33 @@ class ZifaMemory:
         """What the model should know for its next reply, within `max_tokens`.
 
         With `session_id` it ends with the latest turns, unless `skip_l1` says that the app sends those itself.
-        `visible` is the text of each message that the app sends, so that none is recalled again.
+        `visible` is the text of each message that the app sends, so that none is recalled again. `top_k` limits
+        how many results of recall it holds, which are by default as many as bear on the query and fit.
         """
         request = ContextRequest(
             check_query(query),
             None if session_id is None else check_id(session_id, "session_id"),
-            check_count(top_k, "top_k"),
+            None if top_k is None else check_count(top_k, "top_k"),
             self._runtime.clock.time(at),
+            check_count(max_tokens, "max_tokens"),
             show_turns=not skip_l1,
             visible=check_strings(visible, "visible"),
             rules=check_strings(procedural_rules, "procedural_rules"),
             directives=check_strings(director_refs, "director_refs"),
         )
-        return self._context(check_pair(user_id, agent_id), request, max_tokens)
+        return self._context(check_pair(user_id, agent_id), request)
 
     def arrive(
-        self, *, user_id: Id = MISSING, agent_id: Id = "default", at: datetime | None = None, max_tokens: int = 800
+        self,
+        *,
+        user_id: Id = MISSING,
+        agent_id: Id = "default",
+        at: datetime | None = None,
+        max_tokens: int = DEFAULT_TOKENS,
     ) -> MemoryContext:
         """The context for opening a conversation. `get_context` gives the same on a conversation's first turn."""
-        request = ContextRequest([""], None, 0, self._runtime.clock.time(at), arriving=True)
-        return self._context(check_pair(user_id, agent_id), request, max_tokens)
+        request = ContextRequest([""], None, 0, self._runtime.clock.time(at), check_count(max_tokens, "max_tokens"))
+        return self._context(check_pair(user_id, agent_id), request)
 
     def list_memories(
         self,
@@ -661,7 +670,7 @@ class ZifaMemory:
                 ledger, str(memory_id), self._runtime.clock.now(), strength_by=strength_by, pinned=pinned
             )
 
-    def _context(self, ids: Ids, request: ContextRequest, max_tokens: int) -> MemoryContext:
+    def _context(self, ids: Ids, request: ContextRequest) -> MemoryContext:
         runtime = self._runtime
         context = build_context(runtime.ledgers, runtime.recaller, runtime.idle_gap, ids, request)
-        return context.within(check_count(max_tokens, "max_tokens"), runtime.settings.count_tokens)
+        return context.within(request.max_tokens, runtime.count_tokens)

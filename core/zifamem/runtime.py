@@ -34,6 +34,7 @@ from zifamem.storage.ledgers import Ledgers
 from zifamem.storage.stores import InMemoryStore, open_database
 from zifamem.storage.vectors import Vectors
 from zifamem.storage.work import Job
+from zifamem.text.prompt_safety import estimate_tokens
 from zifamem.transfer.importing import Importer
 from zifamem.transfer.restore import restore_export
 from zifamem.transfer.sdk_store import SdkImporter
@@ -50,6 +51,7 @@ class Runtime:
             raise ConfigError(f"Unknown signal: {min(unknown)}. Valid ones: {', '.join(signal_names())}.")
         extractor = build_extractor(settings)
         self.encoder = shared_encoder(settings.model_dir and settings.model_dir.expanduser().absolute())
+        self.count_tokens = settings.count_tokens or partial(estimate_tokens, frequent=self.encoder.frequent_words)
         with ExitStack() as opened:
             self._open_store(opened)
             self._connect_subjects(extractor)
@@ -117,7 +119,7 @@ class Runtime:
         learner = Learner(self.conversations, vectors, clock, encoder, blocked=blocked, refines=refines, erases=erases)
         reader = Reader(extractor, encoder, vectors, self.report)
         self.recorder = Recorder(ledgers, reader, learner, clock, blocked, self.idle_gap)
-        self.relearner = Relearner(ledgers, reader, learner, encoder, blocked)
+        self.relearner = Relearner(ledgers, reader, learner, encoder, vectors, blocked)
         self.notes = Notes(ledgers, encoder, vectors, clock, blocked)
         self.recaller = Recaller(
             ledgers,

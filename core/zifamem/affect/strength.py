@@ -2,6 +2,9 @@
 
 from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import Any
+
+import numpy as np
 
 from zifamem.records.emotion import EmotionSignal
 from zifamem.records.kinds import KINDS, Kind, MemoryType, Role
@@ -14,6 +17,12 @@ _DAY = timedelta(days=1)
 def importance_of(kind: Kind, emotion: EmotionSignal, *, requested: bool = False) -> float:
     """Emotion and an explicit request each close part of the gap between the kind's relevance and 1."""
     return round(1 - (1 - KINDS[kind].relevance) * (1 - 0.45 * emotion.intensity) * (1 - 0.6 * requested), 3)
+
+
+def turn_worth(telling: Any, valence: Any, keywords: Any) -> Any:
+    """What a turn that made no memory is worth, on the scale of importance. It takes numbers or arrays."""
+    substance = np.minimum(keywords, 8) / 8  # "thank you!" is strongly felt, and says nothing
+    return 0.45 * telling + substance * (0.12 + 0.15 * np.abs(valence) + 0.15 * np.maximum(-valence, 0))
 
 
 def stability_of(kind: Kind, emotion: EmotionSignal) -> float | None:

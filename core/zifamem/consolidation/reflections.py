@@ -20,8 +20,8 @@ from zifamem.storage.search_data import SearchData
 from zifamem.storage.vectors import Vectors
 from zifamem.storage.working_set import WorkingSet, days
 from zifamem.text.secrets import mask
-from zifamem.text.terms import terms
-from zifamem.text.topics import named_topics
+from zifamem.text.terms import term_set, terms
+from zifamem.text.topics import is_part_of_any_life, named_topics
 
 _MAX_THEMES = 5
 _TOPIC_TURNS = 2000
@@ -48,22 +48,12 @@ def regularities_to_keep(
         *(topic for turn in said for topic in named_topics(mask(turn.text[:1000]))),
         *(memory.value for memory in standing),
     ]
-    # That a stated like comes with good feeling is no discovery.
-    tastes = (
-        {
-            stem
-            for memory in ledger.memories.of_kinds((Kind.LIKE, Kind.DISLIKE), status=MemoryStatus.CURRENT)
-            for stem in terms(memory.value)
-        }
-        if named
-        else ()
-    )
-    topics = {stems[-1]: topic for topic in named if (stems := terms(topic)) and stems[-1] not in tastes}
+    topics = _recognisable(ledger, encoder, named) if named else {}
     # A word for a feeling would only ever find itself.
     found = [
         item
         for item in find_regularities(working_set, topics.values(), days(now))
-        if abs(read_emotion([item.topic], encoder).valence) < 0.35
+        if abs(read_emotion([item.topic], encoder).valence) < 0.35 and _is_named_so(ledger, working_set, item)
     ]
     patterns: list[Regularity] = []
     # Two topics that come up in the same turns, like "call" and "their father", are one pattern.
@@ -78,6 +68,33 @@ def regularities_to_keep(
         key=lambda item: item.topic not in {memory.value for memory in standing},
     )
     return [*patterns, *themes[:_MAX_THEMES]]
+
+
+def _is_named_so(ledger: Ledger, working_set: WorkingSet, found: Regularity) -> bool:
+    """Its keyword may recur as a verb, or in other phrases, while the topic itself came up once."""
+    said = [turn.text.lower() for turn in working_set.turns(ledger, found.turns)]
+    keyword = terms(found.topic)
+    if found.topic.startswith("their ") or is_part_of_any_life(found.topic):
+        return 2 * sum({*keyword} <= term_set(text) for text in said) > len(said)
+    return 2 * sum(found.topic in text for text in said) >= len(said)
+
+
+def _recognisable(ledger: Ledger, encoder: Encoder, named: Sequence[str]) -> dict[str, str]:
+    """Those that are part of this life: an area such as work, what a memory is about, or some particular thing."""
+    memories = ledger.memories.find(status=MemoryStatus.CURRENT, owner=Speaker.USER, story=False)
+    subjects, tastes = set[str](), set[str]()
+    for memory in memories:
+        people = (f"{entity.relation} {entity.name}" for entity in memory.entities)
+        # That a stated like comes with good feeling is no discovery.
+        (tastes if memory.kind in (Kind.LIKE, Kind.DISLIKE) else subjects).update(terms(memory.value)[-1:])
+        subjects.update(terms(" ".join(people)))
+    return {
+        stems[-1]: topic
+        for topic in named
+        if (stems := terms(topic))
+        and stems[-1] not in tastes
+        and (stems[-1] in subjects or is_part_of_any_life(topic) or topic.split()[-1] not in encoder.frequent_words)
+    }
 
 
 def draft_reflection(ledger: Ledger, working_set: WorkingSet, ids: Ids, found: Regularity) -> Derived:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from datetime import date, timedelta
 
 from zifamem.affect.relationship import Timeline, build_timeline
-from zifamem.facts.comparison import key_terms
 from zifamem.records.kinds import THREAD_KINDS, Kind
 from zifamem.records.memories import MemoryRecord, MemoryStatus
 from zifamem.records.turns import Conversation, ConversationTurn, Speaker
@@ -32,6 +31,10 @@ def open_threads(ledger: Ledger, today: date) -> list[MemoryRecord]:
     return [thread for thread in found if not thread.story and is_live(thread, today)]
 
 
+def subject_of(thread: MemoryRecord) -> frozenset[str]:
+    return term_set(TIME_WORD.sub("", thread.text.lower())) - _VAGUE
+
+
 def outcome_of(
     thread: MemoryRecord, turns: Sequence[ConversationTurn], repairs: Sequence[MemoryRecord]
 ) -> ConversationTurn | None:
@@ -41,8 +44,7 @@ def outcome_of(
     ]
     if thread.kind == Kind.CONFLICT:
         return next((turn for turn in later if any(repair.turn == turn.number for repair in repairs)), None)
-    subject = (key_terms(thread) - _VAGUE) & term_set(TIME_WORD.sub("", thread.text.lower()))
-    asked = False
+    subject, asked = subject_of(thread), False
     for turn in later:
         about = bool(subject & term_set(turn.text))
         due = not thread.event_date or turn.local_time.date() >= thread.event_date

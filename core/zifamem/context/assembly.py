@@ -7,108 +7,152 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from zifamem.affect.current import mood_at
-from zifamem.affect.strength import faded
-from zifamem.consolidation.summary import summarise, summary_of
-from zifamem.context import lines
-from zifamem.context.arrival import arrival_lines
+from zifamem.context import arrival, lines
+from zifamem.context.deaths import with_deaths
 from zifamem.context.profile import build_profile
 from zifamem.context.prompt import Line, MemoryContext, Section
+from zifamem.context.quotes import Quotes
+from zifamem.context.quoting import Quoter
 from zifamem.context.selection import standing_numbers
-from zifamem.facts.comparison import key_terms
 from zifamem.recall.candidates import Mask
 from zifamem.recall.query import is_follow_up
 from zifamem.recall.recaller import Recaller
 from zifamem.recall.search import Search, concealed, run_search
 from zifamem.records.inputs import Ids
-from zifamem.records.kinds import Kind
-from zifamem.records.memories import MemoryRecord, MemoryStatus, Recollection
+from zifamem.records.memories import Recollection
 from zifamem.records.turns import Conversation, ConversationTurn, Speaker
 from zifamem.storage.ledgers import Ledgers
 from zifamem.storage.search_data import checksum
 from zifamem.storage.working_set import TURN, days
-from zifamem.text.terms import term_set
 
 _RECENT_TURNS = 8
-_SUMMARIES = 2
 _ECHO_ROWS = 200
+_TOKENS_A_RESULT = 40
 
 
 @dataclass(frozen=True, slots=True)
 class ContextRequest:
     messages: Sequence[str]
     session_id: str | None
-    top_k: int
+    top_k: int | None  # None is as many as the budget has room for
     at: datetime
+    max_tokens: int
     show_turns: bool = True
     visible: Collection[str] = ()  # the texts that the app's own chat window shows
     rules: Collection[str] = ()
     directives: Collection[str] = ()
-    arriving: bool = False
 
 
 def build_context(
     ledgers: Ledgers, recaller: Recaller, idle_gap: timedelta, ids: Ids, request: ContextRequest
 ) -> MemoryContext:
-    """The whole context, before any budget."""
+    """The whole context, before it is cut to the budget."""
     messages = _with_lead_up(ledgers, idle_gap, ids, request)
-    with recaller.open_search(ids, messages, request.top_k, request.at) as search:
-        ledger, working_set, paused = search.ledger, search.working_set, search.ledger.pair.paused
+    top_k = max(6, request.max_tokens // _TOKENS_A_RESULT) if request.top_k is None else request.top_k
+    with recaller.open_search(ids, messages, top_k, request.at) as search:
+        working_set, paused = search.working_set, search.ledger.pair.paused
         current, recent = _current_conversation(search, request.session_id, idle_gap)
-        if marked := _is_marked_story(search, request.session_id, recent):
-            search = replace(search, muted=search.muted | _other_stories(search, request.session_id))
-        shown = recent if request.show_turns else []
-        # With no word on the app's window, it is taken to show the current conversation.
-        seen = {checksum(text) for text in (*request.visible, *request.messages)}
-        if request.show_turns or not request.visible:
-            seen.update(working_set.rows["checksum"][[working_set.row_of(turn.number) for turn in recent]].tolist())
-        echo, in_story = _echo(search, messages, idle_gap), marked or any(turn.story for turn in recent[-1:])
-        results = run_search(replace(search, seen=seen, echo=echo, in_story=in_story))
+        search = _as_seen_from(search, request, messages, recent, idle_gap)
+        seen = _in_view(search)
+        showable = _showable(search) & ~seen
+        quoter = Quoter(search, showable)
         numbers = standing_numbers(working_set, search.muted, current.number if current else 0, only_boundaries=paused)
-        standing = working_set.memories(ledger, numbers)
-        in_window = {
-            found.memory.number
-            for found in results
-            if found.memory
-            and not found.past
-            and int(working_set.rows["checksum"][working_set.row_of(found.memory.turn or 0)]) in seen
-        }
-        opening = (
-            request.session_id is not None
-            and len(recent) < _RECENT_TURNS
-            and all(turn.speaker is not Speaker.AGENT for turn in recent)
-        )
-        earlier = [] if paused else list(_earlier_conversations(search, current, idle_gap))
-        arrival = []
-        if earlier and (request.arriving or opening):
-            last, memories, discreet = earlier[0]
-            arrival = list(arrival_lines(search, last, summary_of(last, ids, memories, discreet=discreet), recent))
-        mood = 0 if paused else mood_at(working_set, request.at)
-    results = recaller.rerank(messages[-1], results, request.top_k)
-    threads = {line.memory.number for line in arrival if line.memory}
-    told = threads | {memory.number for memory in standing} | {found.memory.number for found in results if found.memory}
-    quoted = {found.turn.number for found in results if found.turn}
-    summaries = [
-        summary_of(
-            conversation,
-            ids,
-            memories,
-            may_tell=lambda memory: memory.number not in told and memory.turn not in quoted,
-            discreet=discreet,
-        )
-        for conversation, memories, discreet in earlier
+        standing = working_set.memories(search.ledger, numbers)
+        every_line = [
+            *(lines.standing_line(memory, quoter.local(memory).date()) for memory in standing),
+            *lines.instruction_lines(Section.RULES, request.rules),
+            *lines.instruction_lines(Section.DIRECTIVES, request.directives),
+        ]
+        if paused:
+            return MemoryContext(build_profile(*ids, standing), every_line)
+        rows = [working_set.row_of(number) for number in numbers]
+        seen[rows], showable[rows] = True, False
+        quotes, results = Quotes(search, quoter, showable), run_search(search)
+        earlier = arrival.earlier_conversations(search, current, idle_gap)
+        recalled = list(quotes.recalled(results, seen))
+        lead_up = [*messages[-2::-1], *(turn.text for turn in reversed(recent))]
+        every_line += [
+            *_carried_over(search, quoter, showable, earlier, recent),
+            *recalled,
+            *quotes.people(messages[-1], lead_up, results),
+            *(quotes.last_time(earlier[0].number) if earlier else ()),
+            *quotes.life(request.max_tokens),
+            *lines.feeling_lines(recent, mood_at(working_set, request.at)),
+            *lines.conversation_lines(recent if request.show_turns else []),
+        ]
+        every_line = with_deaths(search, quoter, every_line)
+    if recaller.reranks:
+        every_line = _reranked(every_line, recaller.rerank(messages[-1], results, top_k))
+    known = {line.memory.number: line.memory for line in every_line if line.memory and not line.memory.story}
+    own = [memory for _, memory in sorted(known.items()) if memory.owner is Speaker.USER]
+    profile = build_profile(*ids, [memory for memory in own if not memory.has_ended(request.at)])
+    return MemoryContext(profile, every_line, earlier[0].number if earlier else 0)
+
+
+def _carried_over(
+    search: Search, quoter: Quoter, showable: Mask, earlier: Sequence[Conversation], recent: Sequence[ConversationTurn]
+) -> Iterator[Line]:
+    if not earlier:
+        return
+    summaries, last = list(arrival.summary_lines(search, earlier, showable)), earlier[0]
+    yield from summaries
+    yield lines.absence_line(search.at.astimezone(search.zone), search.at - last.last_at)
+    opening = len(recent) < _RECENT_TURNS and all(turn.speaker is not Speaker.AGENT for turn in recent)
+    if summary := summaries[-1].summary:
+        yield from arrival.arrival_lines(search, quoter, last, summary, opening=opening)
+    yield from arrival.thread_lines(search, quoter, showable, last, recent)
+
+
+def _reranked(every_line: Sequence[Line], results: Sequence[Recollection]) -> list[Line]:
+    """The app's order takes over the places that ours had."""
+    ours = {_key(line.recalled): line for line in every_line if line.recalled}
+    places = sorted((line.priority for line in ours.values()), reverse=True)
+    moved = [
+        replace(ours[key], priority=place, recalled=found)
+        for found, place in zip(results, places, strict=False)
+        if (key := _key(found)) in ours
     ]
-    every_line = [
-        *_memory_lines(search, standing, results, in_window | threads),
-        *arrival,
-        *lines.instruction_lines(Section.RULES, request.rules),
-        *lines.instruction_lines(Section.DIRECTIVES, request.directives),
-        *lines.summary_lines(summaries, search.zone),
-        *lines.feeling_lines(recent, mood),
-        *lines.conversation_lines(shown),
-    ]
-    return MemoryContext(
-        build_profile(*ids, [memory for memory in standing if memory.owner is Speaker.USER]), every_line
-    )
+    return [*(line for line in every_line if not line.recalled), *moved]
+
+
+def _key(found: Recollection) -> object:
+    return found.memory.memory_id if found.memory else found.turn_ids[0]
+
+
+def _as_seen_from(
+    search: Search,
+    request: ContextRequest,
+    messages: Sequence[str],
+    recent: Sequence[ConversationTurn],
+    idle_gap: timedelta,
+) -> Search:
+    """The search, told what the model can already see and whether it is in a story."""
+    working_set = search.working_set
+    if marked := _is_marked_story(search, request.session_id, recent):
+        search = replace(search, muted=search.muted | _other_stories(search, request.session_id))
+    seen = {checksum(text) for text in (*request.visible, *request.messages)}
+    # With no word on the app's window, it is taken to show the current conversation.
+    if request.show_turns or not request.visible:
+        seen.update(working_set.rows["checksum"][[working_set.row_of(turn.number) for turn in recent]].tolist())
+    in_story = marked or any(turn.story for turn in recent[-1:])
+    return replace(search, seen=seen, echo=_echo(search, messages, idle_gap), in_story=in_story)
+
+
+def _in_view(search: Search) -> Mask:
+    """The turns that the model can already see, and their memories."""
+    table = search.working_set.rows
+    seen: Mask = (table["kind"] == TURN) & np.isin(table["checksum"], list(search.seen))
+    seen |= seen[table["source"]]
+    return seen
+
+
+def _showable(search: Search) -> Mask:
+    """What is true now as far as we know, and may be brought up."""
+    table, memories = search.working_set.rows, search.working_set.memory_rows
+    showable: Mask = table["present"] & ~table["past"] & ~search.muted & (table["at"] <= days(search.at))
+    showable &= ~table["story"] | search.in_story
+    showable[table["source"][memories[table["past"][memories]]]] = False
+    return showable
 
 
 def _with_lead_up(ledgers: Ledgers, idle_gap: timedelta, ids: Ids, request: ContextRequest) -> Sequence[str]:
@@ -169,48 +213,3 @@ def _other_stories(search: Search, session_id: str | None) -> Mask:
     sessions = np.where(table["kind"] == TURN, table["session"], table["session"][table["source"]])
     others: Mask = table["story"] & (sessions != search.working_set.sessions.get(session_id or "", -1))
     return others
-
-
-def _earlier_conversations(
-    search: Search, current: Conversation | None, idle_gap: timedelta
-) -> Iterator[tuple[Conversation, list[MemoryRecord], bool]]:
-    """The latest closed ones, each with the memories that may be told of it, and whether it touched a muted topic."""
-    working_set = search.working_set
-    closed = search.ledger.conversations.closed(started_by=search.at, limit=_SUMMARIES + 1)
-    # One that has gone idle counts too, though nothing has closed it yet.
-    idle = [found for found in search.ledger.conversations.find(closed=False) if search.at - found.last_at > idle_gap]
-    closed = sorted(
-        [*closed, *(summarise(search.ledger, found) for found in idle[-_SUMMARIES:])],
-        key=lambda found: (found.last_at, found.number),
-    )[::-1]
-    off_limits = set(working_set.rows["conversation"][search.muted].tolist())
-    for conversation in [found for found in closed if not current or found.number != current.number][:_SUMMARIES]:
-        numbers = [
-            number for number in conversation.digest.get("memories", ()) if not search.muted[working_set.row_of(number)]
-        ]
-        yield (
-            conversation,
-            [faded(memory, search.at) for memory in working_set.memories(search.ledger, numbers)],
-            conversation.number in off_limits or _lets_slip(search, conversation),
-        )
-
-
-def _lets_slip(search: Search, conversation: Conversation) -> bool:
-    """Whether its note or recap, which are free text, touch on something withdrawn or off limits."""
-    if not (said := term_set(f"{conversation.note} {conversation.recap}")):
-        return False
-    topics = search.ledger.memories.of_kinds((Kind.AVOID,), status=MemoryStatus.CURRENT)
-    return any(key_terms(memory) & said for memory in (*search.ledger.memories.withdrawn(), *topics))
-
-
-def _memory_lines(
-    search: Search, standing: Sequence[MemoryRecord], results: Sequence[Recollection], in_window: Collection[int]
-) -> Iterator[Line]:
-    """Nothing is said twice: a recalled memory that the profile shows is only made harder to drop."""
-    recalled = {found.memory.number: (place, found) for place, found in enumerate(results) if found.memory}
-    yield from lines.standing_lines(standing, recalled, search.zone)
-    numbers = {memory.number for memory in standing}
-    for place, found in enumerate(results):
-        number = found.memory.number if found.memory else None
-        if number not in numbers:
-            yield lines.recalled_line(found, place, search.zone, already_seen=number in in_window)

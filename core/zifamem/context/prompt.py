@@ -1,34 +1,48 @@
 """The context that a model sees: lines under headings, cut to a budget by dropping the least useful."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from zifamem.context.timeline import Excerpt, day_in_words, laid_out, unsaid
 from zifamem.records.memories import MemoryRecord, Recollection, UserProfile
 from zifamem.records.turns import ConversationTurn, SessionSummary
 from zifamem.text.prompt_safety import estimate_tokens
+from zifamem.text.segments import Span
 
 
 class Section(StrEnum):
-    """In prompt order: what changes least comes first, for providers' prompt caches."""
+    """In prompt order: what no message changes comes first, for providers' prompt caches, then the past in order."""
 
     BOUNDARIES = "[Boundaries]"
     RULES = "[Behavior rules]"
     PERSONA = "[About the agent]"
     PROFILE = "[User profile]"
+    MEMORIES = "[Relationship memories]"
     SUMMARIES = "[Recent session summaries]"
     ARRIVAL = "[Since last time]"
     DIRECTIVES = "[Active directives]"
-    MEMORIES = "[Relationship memories]"
     FEELING = "[Emotional arc]"
     CONVERSATION = "[Current conversation]"
 
 
-@dataclass(frozen=True, slots=True)
+ONLY_IF_NEEDED = 0  # the priority of a line that is shown only for the sake of another
+_STABLE = (Section.BOUNDARIES, Section.RULES, Section.PERSONA, Section.PROFILE)
+_CHANGING = tuple(section for section in Section if section not in _STABLE)
+_SHORTEST_LINE = 4  # in tokens
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Line:
+    """One thing to tell the model, which is kept or dropped whole: some `text`, or `excerpts` for the timeline."""
+
     section: Section
-    text: str = field(repr=False)  # already inert; empty for a memory that the chat window shows
     priority: float  # the higher, the later it is dropped
+    text: str = field(default="", repr=False)  # already inert
+    excerpts: Sequence[Excerpt] = ()
+    tells: Sequence[tuple[int, int, int]] = ()  # the turns and spans that `text` stands for, which need no quoting
+    needs: Sequence["Line"] = ()  # it would mislead without these
     memory: MemoryRecord | None = None
     turn: ConversationTurn | None = None
     summary: SessionSummary | None = None
@@ -41,6 +55,7 @@ class MemoryContext:
 
     l4_profile: UserProfile
     lines: Sequence[Line] = ()
+    last_conversation: int = field(default=0, repr=False)  # whose excerpts stand under the summaries' heading
 
     @property
     def l1_turns(self) -> list[ConversationTurn]:
@@ -66,26 +81,93 @@ class MemoryContext:
 
     def to_prompt(self) -> str:
         """Empty when there is nothing to say."""
-        sections: dict[Section, list[str]] = {section: [] for section in Section}
-        for line in self.lines:
-            if line.text:
-                sections[line.section].append(line.text)
-        return "\n\n".join("\n".join([section, *texts]) for section, texts in sections.items() if texts)
+        return self._prompt(tuple(Section))
+
+    def stable_prompt(self) -> str:
+        """The start of `to_prompt`, which changes only when something lasting is learned. It suits a system message."""
+        return self._prompt(_STABLE)
+
+    def changing_prompt(self) -> str:
+        """The rest of `to_prompt`. Put it after the chat so far, so that a provider's cache of that still hits."""
+        return self._prompt(_CHANGING)
 
     def within(self, max_tokens: int, count_tokens: Callable[[str], int] = estimate_tokens) -> "MemoryContext":
         """This context, less whichever whole lines must go for it to fit."""
-        kept, opened, left = set(), set(), max_tokens
+        kept = _Budget(max_tokens, count_tokens, self.last_conversation).fill(self.lines)
+        while True:
+            chosen = set(kept)
+            context = replace(self, lines=[line for line in self.lines if line in chosen])
+            # A counter may make more of the whole than of its parts.
+            if not kept or count_tokens(context.to_prompt()) <= max_tokens:
+                return context
+            kept.pop()
+
+    def _prompt(self, wanted: Collection[Section]) -> str:
+        texts: dict[Section, list[str]] = defaultdict(list)
+        excerpts: dict[Section, list[Excerpt]] = defaultdict(list)
+        told: dict[int, list[Span]] = defaultdict(list)
+        for line in self.lines:
+            if line.text:
+                texts[line.section].append(line.text)
+            for excerpt in line.excerpts:
+                excerpts[_section_of(excerpt, self.last_conversation)].append(excerpt)
+            for turn, start, end in line.tells:
+                told[turn].append((start, end))
+        sections = ([section, *laid_out(excerpts[section], told), *texts[section]] for section in wanted)
+        return "\n\n".join("\n".join(rows) for rows in sections if len(rows) > 1)
+
+
+def _section_of(excerpt: Excerpt, last_conversation: int) -> Section:
+    return Section.SUMMARIES if excerpt.source.conversation == last_conversation != 0 else Section.MEMORIES
+
+
+class _Budget:
+    """Lines share headings and overlap, so each costs only what it adds."""
+
+    def __init__(self, tokens: int, count: Callable[[str], int], last_conversation: int) -> None:
+        self._left, self._count, self._last_conversation = tokens, count, last_conversation
+        self._kept: dict[Line, None] = {}
+        self._labels: set[object] = set()
+        self._said: dict[int, list[Span]] = defaultdict(list)
+
+    def fill(self, lines: Sequence[Line]) -> list[Line]:
+        """Those that fit, most useful first."""
         closed: set[Section] = set()
-        for at, line in sorted(enumerate(self.lines), key=lambda pair: -pair[1].priority):
-            cost = line.text and count_tokens(line.text) + 1 + (line.section not in opened) * (
-                count_tokens(line.section) + 1
-            )
-            if line.section not in closed and (cost or 0) <= left:
-                kept.add(at)
-                left -= cost or 0
-                opened |= {line.section} if cost else set()
-            elif line.section is Section.CONVERSATION:  # a conversation with a gap in it would mislead
+        for line in sorted(lines, key=lambda line: -line.priority):
+            if line.section in closed or line in self._kept or line.priority == ONLY_IF_NEEDED or self._take(line):
+                continue
+            if line.section is Section.CONVERSATION:  # a conversation with a gap in it would mislead
                 closed.add(line.section)
             elif line.section is Section.BOUNDARIES:  # nothing else may take the room that a boundary needed
                 closed |= set(Section) - {Section.BOUNDARIES}
-        return replace(self, lines=[line for at, line in enumerate(self.lines) if at in kept])
+        return list(self._kept)
+
+    def _take(self, wanted: Line) -> bool:
+        if self._left < _SHORTEST_LINE and (wanted.text or wanted.excerpts):
+            return False
+        lines = [*(line for line in wanted.needs if line not in self._kept), wanted]
+        parts = {key: text for line in lines for key, text in self._parts(line) if key not in self._labels}
+        if (cost := sum(self._count(text) + 1 for text in parts.values())) > self._left:
+            return False
+        self._left -= cost
+        self._labels.update(parts)
+        for line in lines:
+            self._kept[line] = None
+            for turn, start, end in line.tells:
+                self._said[turn].append((start, end))
+            for excerpt in line.excerpts:
+                self._said[excerpt.source.number].append((excerpt.start, excerpt.end))
+        return True
+
+    def _parts(self, line: Line) -> Iterator[tuple[object, str]]:
+        """The texts that it would add, each under a key that is the same wherever the text is shared."""
+        if line.text:
+            yield from ((line.section, line.section + "\n"), (line, line.text))
+        for excerpt in line.excerpts:
+            source, section = excerpt.source, _section_of(excerpt, self._last_conversation)
+            if spans := unsaid(excerpt, self._said.get(source.number, ())):
+                words = " ".join(source.text[start:end] for start, end in spans)
+                yield section, section + "\n"
+                yield (section, day := source.at.date()), day_in_words(day, year=section not in self._labels)
+                yield source.number, f"- {source.role}"
+                yield (source.number, *spans), excerpt.mark + words + excerpt.note

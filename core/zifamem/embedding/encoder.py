@@ -1,5 +1,6 @@
 """The fixed MiniLM encoder. One pass gives a text's vector and the token states that the heads read."""
 
+import json
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ EMOTION_LAYER = 4
 _MAX_TOKENS = 384
 _START, _END = 101, 102
 _RECENT_TEXTS = 256
+_FREQUENT = 12_000  # the vocabulary is in order of frequency
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -53,6 +55,8 @@ class Encoder:
         weights, tokenizer_path = read_model(folder)
         self._session = open_session(weights + _expose(CLAIM_LAYER) + _expose(EMOTION_LAYER))
         self._tokenizer = _open_tokenizer(tokenizer_path)
+        vocabulary = json.loads(tokenizer_path.read_bytes())["model"]["vocab"]
+        self.frequent_words = frozenset(word for word, rank in vocabulary.items() if rank < _FREQUENT)
         # A message is recorded, used as a query, and read again as the context of the next few.
         self.encode = lru_cache(recent_texts)(self._encode)
 

@@ -4,13 +4,12 @@ import re
 from dataclasses import dataclass
 
 from zifamem.extraction.passage import Passage
-from zifamem.extraction.tagger import Tagged
+from zifamem.extraction.tagger import SUPPORT_KINDS, Tagged
 from zifamem.records.kinds import AGENT_KINDS, CLAIM_KINDS, ENDINGS, ClaimKind, Kind, Request
 from zifamem.records.turns import Speaker
 from zifamem.text.secrets import is_masked
 
-_SUPPORT_STYLES = ("listening", "advice", "distraction")
-_KIND_OF: dict[str, ClaimKind] = {**CLAIM_KINDS, "allergy": Kind.HEALTH, **dict.fromkeys(_SUPPORT_STYLES, Kind.SUPPORT)}
+_KIND_OF: dict[str, ClaimKind] = {**CLAIM_KINDS, "allergy": Kind.HEALTH, **dict.fromkeys(SUPPORT_KINDS, Kind.SUPPORT)}
 # How likely a claim must be, if it is minor and if a friend would have to remember it.
 _MINOR_FLOOR, _MUST_FLOOR = 0.8, 0.45
 # These say something that a quote alone doesn't. Short of its floor, such a claim is kept as a plain quote.
@@ -76,7 +75,7 @@ def _choice(tagged: Tagged, must: float) -> Choice | None:
     if kind == Kind.AVOID and tagged.odds["avoid"] < _BANS:
         kind = Kind.RULE
     elif kind in (Kind.SUPPORT, Kind.FORNOW) and certainty < _DROPPED_BELOW[kind] and tagged.odds["fornow"] > 0.1:
-        kind, certainty = Kind.FORNOW, sum(tagged.odds[name] for name in (*_SUPPORT_STYLES, "fornow", "rule"))
+        kind, certainty = Kind.FORNOW, sum(tagged.odds[name] for name in (*SUPPORT_KINDS, "fornow", "rule"))
     if kind in _DROPPED_BELOW:
         return Choice(tagged, kind, certainty) if certainty >= _DROPPED_BELOW[kind] else None
     if tagged.confidence < _MINOR_FLOOR + must * (_MUST_FLOOR - _MINOR_FLOOR):

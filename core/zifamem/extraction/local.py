@@ -16,7 +16,7 @@ from zifamem.records.kinds import Kind, Request
 from zifamem.records.memories import Claim, Entity
 from zifamem.records.turns import Speaker
 from zifamem.text.secrets import is_masked
-from zifamem.text.segments import Span, sentence_spans
+from zifamem.text.segments import Span
 
 _REQUESTED = re.compile(
     r"(?<!\bi )(?<!you )\b(?:remember|don['’]?t forget)\b(?! when)|can you remember|keep in mind|make a note|note that",
@@ -86,16 +86,6 @@ def _entities_led_in(quote: Quote, utterance: Utterance) -> tuple[Entity, ...]:
     return tuple(named) if len(named) == 1 else ()
 
 
-def _sentences(passage: Passage) -> Iterator[tuple[Span, slice]]:
-    """Each sentence, with which of the passage's words it holds."""
-    words, first = passage.tagging.words, 0
-    for span in sentence_spans(passage.text):
-        last = first + sum(start < span[1] for start, _ in words[first:])
-        if last > first:
-            yield span, slice(first, last)
-        first = last
-
-
 def _story_turns(passage: Passage, claims: list[Claim]) -> Iterator[Claim]:
     """Where the user slips into make-believe or out of it without saying so. A doubtful sentence changes nothing."""
     announced = min((claim.start for claim in claims if claim.kind in (Request.PLAY, Request.UNPLAY)), default=None)
@@ -108,7 +98,7 @@ def _story_turns(passage: Passage, claims: list[Claim]) -> Iterator[Claim]:
             return Request.PLAY
         return Request.UNPLAY if passage.tagging.sign("story goes on", words) <= _STORY_STOPS else None
 
-    for request, sentences in groupby(_sentences(passage), key=turn):
+    for request, sentences in groupby(passage.sentences(), key=turn):
         if request:
             (start, _), _ = next(sentences)
             yield Claim(request, "", start, start + 1)
@@ -116,6 +106,6 @@ def _story_turns(passage: Passage, claims: list[Claim]) -> Iterator[Claim]:
 
 def _corrections(passage: Passage) -> Iterator[Claim]:
     """The words from the first sentence that takes something back."""
-    odds = [(span, passage.tagging.sign("correction", words)) for span, words in _sentences(passage)]
+    odds = [(span, passage.tagging.sign("correction", words)) for span, words in passage.sentences()]
     if starts := [start for (start, _), chance in odds if chance >= _CORRECTS]:
         yield Claim(Request.DISPUTE, passage.text[starts[0] :], starts[0], len(passage.text))

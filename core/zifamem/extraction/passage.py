@@ -8,7 +8,7 @@ from zifamem.embedding.encoder import Encoder
 from zifamem.extraction.protocol import Utterance
 from zifamem.extraction.tagger import Earlier, Tagging, tag
 from zifamem.records.turns import LEAD_IN_TURNS, Speaker
-from zifamem.text.segments import passage_spans
+from zifamem.text.segments import Span, passage_spans, sentence_spans
 
 # The agent only ever claims promises and facts about itself, so most replies need not be read.
 _AGENT_CLAIM = re.compile(
@@ -31,16 +31,26 @@ class Passage:
     earlier: list[tuple[Speaker, str]]  # nearest first
     tagging: Tagging
 
+    def sentences(self) -> Iterator[tuple[Span, slice]]:
+        """Each sentence, with which of the passage's words it holds."""
+        words, first = self.tagging.words, 0
+        for span in sentence_spans(self.text):
+            last = first + sum(start < span[1] for start, _ in words[first:])
+            if last > first:
+                yield span, slice(first, last)
+            first = last
 
-def read_passages(utterance: Utterance) -> Iterator[Passage]:
+
+def read_passages(utterance: Utterance, *, thorough: bool = False) -> Iterator[Passage]:
+    """Those that could hold a claim or, if `thorough`, all."""
     text, speaker, spans = utterance.text, utterance.speaker, passage_spans(utterance.text)
-    if len(spans) > _MAX_PASSAGES:  # pasted: the user's own words are at the ends, if anywhere
+    if len(spans) > _MAX_PASSAGES and not thorough:  # pasted: the user's own words are at the ends, if anywhere
         spans = [spans[0], spans[-1]]
     # An earlier turn's last passage was encoded when it was stored, so it is usually still in the encoder's cache.
     earlier = [(who, said[slice(*passage_spans(said)[-1])]) for who, said in utterance.earlier]
     for start, end in spans:
         words = text[start:end]
-        if (speaker is Speaker.USER or _AGENT_CLAIM.search(words)) and not _is_foreign(words, utterance):
+        if thorough or ((speaker is Speaker.USER or _AGENT_CLAIM.search(words)) and not _is_foreign(words, utterance)):
             yield read_passage(words, speaker, earlier, utterance.encoder, start)
         earlier = [(speaker, words), *earlier][:LEAD_IN_TURNS]
 
@@ -48,10 +58,14 @@ def read_passages(utterance: Utterance) -> Iterator[Passage]:
 def read_passage(
     text: str, speaker: Speaker, earlier: list[tuple[Speaker, str]], encoder: Encoder, offset: int = 0
 ) -> Passage:
-    context = [Earlier(encoder.encode(said), who is speaker) for who, said in earlier]
-    return Passage(
-        text, offset, speaker, earlier, tag(text, encoder.encode(text), context, by_agent=speaker is Speaker.AGENT)
-    )
+    # A turn is read for its claims and then for its signs, which must not cost a second pass.
+    encoded = encoder.encode(text)
+    setting, tagging = encoded.readings.get("tagging", (None, None))
+    if setting != (speaker, earlier):
+        context = [Earlier(encoder.encode(said), who is speaker) for who, said in earlier]
+        tagging = tag(text, encoded, context, by_agent=speaker is Speaker.AGENT)
+        encoded.readings["tagging"] = (speaker, earlier), tagging
+    return Passage(text, offset, speaker, earlier, tagging)
 
 
 def _is_foreign(text: str, utterance: Utterance) -> bool:

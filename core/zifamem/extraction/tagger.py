@@ -11,12 +11,15 @@ from typing import Any
 import numpy as np
 
 from zifamem.embedding.encoder import Encoded, Floats, open_session
+from zifamem.records.kinds import BOUNDARIES, REQUESTS
 from zifamem.records.turns import LEAD_IN_TURNS
 from zifamem.text.segments import Span
 
 ROLES = ("none", "value", "relation", "name")
 # `story` is judged twice, since the answer depends on whether the message before was part of one.
-SIGNS = ("begins", "must", "story", "story goes on", "correction", "health", "other", "risk")
+SIGNS = ("begins", "must", "story", "story goes on", "correction", "health", "other", "risk", "key")
+SUPPORT_KINDS = ("listening", "advice", "distraction")
+_NOT_OF_LIFE = {"none", *SUPPORT_KINDS, *REQUESTS, *BOUNDARIES}
 MARKS = 12
 CONTEXT_MARKS = 6 * LEAD_IN_TURNS
 _CONTEXT_TOKENS = 96
@@ -58,11 +61,15 @@ class Tagging:
     words: list[Span]
     claims: list[Tagged]
     signs: Floats
+    telling: Floats  # the chance that the word is in a claim about the user's life, less if that is a minor one
     leans: Floats  # on each of `places`; what is missing from 1 is the chance that the word stands alone
     places: list[tuple[int, int]]  # how many messages back a word is, and where it starts
 
+    def signs_of(self, name: str) -> Floats:
+        return self.signs[:, SIGNS.index(name)]
+
     def sign(self, name: str, words: slice) -> float:
-        return float(self.signs[words, SIGNS.index(name)].mean())
+        return float(self.signs_of(name)[words].mean())
 
 
 def visible_tokens(earlier: Sequence[Earlier]) -> list[slice]:
@@ -108,13 +115,14 @@ def word_places(message: Encoded, earlier: Sequence[Earlier]) -> tuple[list[int]
 
 
 def tag(text: str, message: Encoded, earlier: Sequence[Earlier], *, by_agent: bool) -> Tagging:
-    session, kinds = _model()
+    session, kinds, of_life = _model()
     outputs = session.run(None, tagger_inputs(text, message, earlier, by_agent=by_agent))
     kind_odds, role_odds, signs, leans = (output[message.first_tokens] for output in outputs)
     runs = _runs(kind_odds, signs[:, SIGNS.index("begins")].tolist())
     claims = [_claim(message.words, run, kinds, kind_odds, role_odds) for run in runs]
     columns, places = word_places(message, earlier) if claims else ([], [])
-    return Tagging(message.words, claims, signs, leans[:, columns], places)
+    telling = kind_odds @ of_life * (0.5 + 0.5 * signs[:, SIGNS.index("must")])
+    return Tagging(message.words, claims, signs, telling, leans[:, columns], places)
 
 
 def _runs(kind_odds: Floats, begins: list[float]) -> list[slice]:
@@ -148,6 +156,7 @@ def _claim(words: list[Span], run: slice, kinds: list[str], kind_odds: Floats, r
 
 
 @cache
-def _model() -> tuple[Any, list[str]]:
+def _model() -> tuple[Any, list[str], Floats]:
     session = open_session(files("zifamem").joinpath("weights/claims.onnx").read_bytes())
-    return session, json.loads(session.get_modelmeta().custom_metadata_map["kinds"])
+    kinds = json.loads(session.get_modelmeta().custom_metadata_map["kinds"])
+    return session, kinds, np.array([kind not in _NOT_OF_LIFE for kind in kinds], np.float32)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from zifamem.consolidation.summary import summarise, summary_of
+from zifamem.consolidation.summary import read_summary, summarise
 from zifamem.consolidation.threads import close_threads
 from zifamem.facts.reconcile import supersede
 from zifamem.records.clock import Clock
@@ -89,7 +89,7 @@ class Conversations:
             left = replace(latest, ended=True, note=latest.note if note is None or ledger.pair.paused else note)
             if left != latest:
                 ledger.conversations.save(left)
-            return summary_of(left, ids, ledger.memories.get(left.digest["memories"]))
+            return read_summary(ledger, left)
 
 
 def wrap_up(ledger: Ledger, conversation: Conversation) -> Conversation:

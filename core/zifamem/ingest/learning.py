@@ -96,6 +96,7 @@ class Learner:
             old,
             text=new.text,
             emotion=new.emotion,
+            telling=new.telling,
             metadata=new.metadata,
             redacted=new.redacted,
             story=old.story or new.story,

@@ -9,6 +9,7 @@ from zifamem.affect.emotion_head import read_emotion
 from zifamem.embedding.encoder import Encoder
 from zifamem.extraction.local import HeuristicMemoryExtractor
 from zifamem.extraction.protocol import MemoryExtractor, Utterance
+from zifamem.extraction.signs import read_signs
 from zifamem.facts.drafts import draft_memory
 from zifamem.ingest.incoming import NewTurn
 from zifamem.privacy.redaction import cut, is_blank
@@ -24,6 +25,7 @@ from zifamem.text.secrets import mask
 _CHUNK = 24  # turns whose encodings all still fit the encoder's cache when their vectors are asked for
 _FELT_PASSAGES = 3
 _CONTEXT_CHARS = 2000
+_RISK = 0.5
 _CITE_NOTHING = frozenset({Request.DISPUTE, Request.PLAY, Request.UNPLAY})
 
 
@@ -71,12 +73,16 @@ class Reader:
 
     def _read_one(self, new: NewTurn) -> Reading:
         turn, search = new.turn, searchable_turn(new.turn)
-        claims = self._claims(new, search.text) if search.spans and turn.speaker is not Speaker.OTHER else []
+        utterance = self._utterance(new, search.text)
+        claims = self._claims(utterance) if search.spans and turn.speaker is not Speaker.OTHER else []
         passages = search.texts or [turn.text[:600]] * bool(turn.text.strip())
         emotion = new.emotion or read_emotion(
             passages[:_FELT_PASSAGES], self._encoder, {claim.kind for claim in claims}
         )
-        turn = replace(turn, emotion=emotion)
+        signs = list(read_signs(utterance)) if search.spans and turn.speaker is Speaker.USER else []
+        if not emotion.risk and any(sentence.risk >= _RISK for sentence in signs):
+            emotion = replace(emotion, risk=True)
+        turn = replace(turn, emotion=emotion, telling=round(max((one.telling for one in signs), default=0), 3))
         if refused := [
             claim for claim in claims if isinstance(claim.kind, Kind) and KINDS[claim.kind].category in new.blocked
         ]:
@@ -89,11 +95,14 @@ class Reader:
             search = UNSEARCHABLE if is_blank(text) else searchable_turn(turn)
         return Reading(turn, search, [finding_of(claim, turn) for claim in claims])
 
-    def _claims(self, new: NewTurn, text: str) -> list[Claim]:
+    def _utterance(self, new: NewTurn, text: str) -> Utterance:
         turn = new.turn
         readable = (said for said in new.earlier if said.eligible and not (said.withdrawal_id or said.redacted))
         earlier = [(said.speaker, mask(said.text[-_CONTEXT_CHARS:])) for said in readable if said.text.strip()]
-        utterance = Utterance(text, turn.speaker, turn.local_time, self._encoder, earlier)
+        return Utterance(text, turn.speaker, turn.local_time, self._encoder, earlier)
+
+    def _claims(self, utterance: Utterance) -> list[Claim]:
+        text = utterance.text
         try:
             claims = list(self._extractor.extract(utterance))
             if not all(claim.kind in CLAIM_KINDS and 0 <= claim.start < claim.end <= len(text) for claim in claims):
@@ -107,7 +116,7 @@ class Reader:
         return [
             replace(claim, kind=CLAIM_KINDS[claim.kind])
             for claim in claims
-            if turn.speaker is Speaker.USER or claim.kind in AGENT_KINDS
+            if utterance.speaker is Speaker.USER or claim.kind in AGENT_KINDS
         ]
 
 

@@ -16,6 +16,7 @@ from zifamem.records.memories import Evidence, MemoryRecord, Origin
 from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.ledgers import Ledgers
+from zifamem.storage.vectors import Vectors
 from zifamem.storage.work import Job
 
 
@@ -29,12 +30,19 @@ class Relearned:
 
 class Relearner:
     def __init__(
-        self, ledgers: Ledgers, reader: Reader, learner: Learner, encoder: Encoder, blocked: Collection[str]
+        self,
+        ledgers: Ledgers,
+        reader: Reader,
+        learner: Learner,
+        encoder: Encoder,
+        vectors: Vectors,
+        blocked: Collection[str],
     ) -> None:
         self._ledgers = ledgers
         self._reader = reader
         self._learner = learner
         self._encoder = encoder
+        self._vectors = vectors
         self._blocked = blocked
 
     def relearn(self, ids: Ids) -> Relearned:
@@ -70,6 +78,9 @@ class Relearner:
             if not (reading := read.get(turn.number)):
                 in_story[turn.conversation] = turn.story
                 continue
+            if (turn.telling, turn.emotion) != (reading.turn.telling, reading.turn.emotion):
+                turn = replace(turn, telling=reading.turn.telling, emotion=reading.turn.emotion)
+                ledger.turns.save(turn, self._vectors.storable(ledger, reading.search))
             findings = [
                 _as_heir(found, forebears[turn.number], gone)
                 for found in reading.findings

@@ -9,7 +9,7 @@ from uuid import uuid4
 from zifamem.context.prompt import MemoryContext
 from zifamem.ingest.transcript import Transcript, turn_id_of
 from zifamem.memory import ZifaMemory
-from zifamem.records.inputs import Id, check_categories, check_id, check_pair, check_zone
+from zifamem.records.inputs import DEFAULT_TOKENS, Id, check_categories, check_id, check_pair, check_zone
 from zifamem.records.memories import Recollection, UserProfile
 from zifamem.records.turns import ConversationTurn, Message, Speaker
 
@@ -23,7 +23,7 @@ class Chat:
     agent_id: Id = "default"
     session_id: Id = "default"
     timezone: str | None = None
-    max_tokens: int = 800
+    max_tokens: int = DEFAULT_TOKENS
     strict: bool = False
     on_error: OnError | None = None
 

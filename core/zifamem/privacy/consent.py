@@ -7,7 +7,7 @@ from zifamem.embedding.encoder import Encoder
 from zifamem.privacy.withdrawal import restore_withdrawn, withdraw
 from zifamem.records.inputs import check_categories
 from zifamem.records.kinds import MemoryCategory
-from zifamem.records.memories import Consent
+from zifamem.records.withdrawals import Consent
 from zifamem.storage.database import Database
 from zifamem.storage.ledger import read_user
 from zifamem.storage.ledgers import Ledgers

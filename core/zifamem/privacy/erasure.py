@@ -14,7 +14,7 @@ from zifamem.records.memories import MemoryRecord, Origin
 from zifamem.records.turns import ConversationTurn, Message, Speaker
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.search_data import UNSEARCHABLE, searchable_memory, searchable_turn
-from zifamem.text.segments import Span
+from zifamem.text.segments import Span, without
 
 _ECHO_TURNS = 40
 
@@ -87,7 +87,7 @@ def _redact_turn(
     exact = [span for span in cited if span != (0, len(turn.text)) or not turn.withdrawal_id] + redactor.telling_words(
         turn.text
     )
-    spared = [(number, piece) for number, span in spared for piece in _without(span, exact)]
+    spared = [(number, piece) for number, span in spared for piece in without(span, exact)]
     text, moved = cut(turn.text, remove, [span for _, span in spared])
     for memory in others:
         ledger.memories.uncite(memory.number, turn.number)
@@ -117,18 +117,6 @@ def _redact_transcript(
             ledger.messages.save(replace(message, text=text, payload=payload, name=name, redacted=True))
             changed.append(message)
     return changed
-
-
-def _without(span: Span, holes: Sequence[Span]) -> list[Span]:
-    pieces = [span]
-    for low, high in holes:
-        pieces = [
-            part
-            for start, end in pieces
-            for part in ((start, min(end, low)), (max(start, high), end))
-            if part[0] < part[1]
-        ]
-    return pieces
 
 
 def find_repeats(ledger: Ledger, memories: Sequence[MemoryRecord], encoder: Encoder) -> list[MemoryRecord]:

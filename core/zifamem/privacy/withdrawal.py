@@ -12,8 +12,9 @@ from zifamem.facts.unlearning import delete_derived
 from zifamem.privacy.erasure import find_repeats
 from zifamem.privacy.redaction import Redactor
 from zifamem.records.kinds import BOUNDARIES
-from zifamem.records.memories import MemoryRecord, MemoryStatus, Origin, Withdrawal
+from zifamem.records.memories import MemoryRecord, MemoryStatus, Origin
 from zifamem.records.turns import ConversationTurn, Speaker
+from zifamem.records.withdrawals import Hold, Withdrawal
 from zifamem.storage.ledger import Ledger
 
 
@@ -35,6 +36,7 @@ def withdraw(
         ledger.memories.save(
             replace(memory, status=MemoryStatus.WITHDRAWN, withdrawal_id=memory.withdrawal_id or withdrawal_id)
         )
+    ledger.holds.add(Hold(memory.number, withdrawal_id) for memory in memories)
     memories = [memory for memory in memories if memory.origin is not Origin.CONSOLIDATION]
     sources = [*turns, *ledger.turns.get({item.turn for memory in memories for item in memory.evidence})]
     sources += _replies(ledger, sources)
@@ -45,6 +47,7 @@ def withdraw(
     delete_derived(ledger, [*hidden, *(memory.number for memory in memories)])
     for turn in hidden.values():
         ledger.turns.save(replace(turn, withdrawal_id=withdrawal_id))
+    ledger.holds.add(Hold(turn.number, withdrawal_id, 0, len(turn.text)) for turn in hidden.values())
     refresh_summaries(ledger, {turn.conversation for turn in hidden.values()})
     ledger.mark_erasure()
     # A memory that leans on withdrawn words quotes them, so it goes too, unless they are another fact's that stays.
@@ -73,6 +76,7 @@ def restore_withdrawn(ledger: Ledger, withdrawal_id: str, encoder: Encoder) -> b
             (memory.withdrawal_id for memory in ledger.memories.citing([turn.number]) if memory.withdrawal_id), None
         )
         ledger.turns.save(replace(turn, withdrawal_id=other))
+    ledger.holds.remove(withdrawal_id=withdrawal_id)
     refresh_summaries(ledger, {turn.conversation for turn in turns})
     return bool(memories or turns)
 

@@ -51,6 +51,10 @@ class Recaller:
         self._disabled = disabled
         self._reranker = reranker
 
+    @property
+    def reranks(self) -> bool:
+        return self._reranker is not None
+
     def recall(
         self, ids: Ids, messages: Sequence[str], top_k: int, at: datetime, *, boundaries: bool, **filters: Any
     ) -> list[Recollection]:

@@ -81,7 +81,8 @@ def run_search(search: Search) -> list[Recollection]:
                     results.append(found)
                     cited.update([*found.turn_ids, found.memory.memory_id] if found.memory else found.turn_ids)
         del results[search.top_k :]
-    return results + _linked(search, results)[: search.top_k - len(results)]
+    results += _linked(search, results)[: search.top_k - len(results)]
+    return [replace(found, said_at=found.said_at.astimezone(search.zone)) for found in results]
 
 
 def _linked(search: Search, results: list[Recollection]) -> list[Recollection]:
@@ -126,10 +127,13 @@ def _successor(search: Search, result: Recollection) -> list[Recollection]:
     return [_memory_result(working_set.memories(ledger, [memory.number])[0], result.score, result.signals, search.at)]
 
 
+def marks_of(memory: MemoryRecord, at: datetime) -> str:
+    return STORY_MARK * memory.story + (RETRACTED_MARK if memory.retracted else PAST_MARK * memory.has_ended(at))
+
+
 def _memory_result(memory: MemoryRecord, score: float, signals: dict[str, float], at: datetime) -> Recollection:
     past, turn_ids = memory.has_ended(at), list(dict.fromkeys(item.turn_id for item in reversed(memory.evidence)))
-    mark = RETRACTED_MARK if memory.retracted else PAST_MARK * past
-    text = STORY_MARK * memory.story + mark + (memory.text if memory.owner is Speaker.USER else memory.attributed)
+    text = marks_of(memory, at) + (memory.text if memory.owner is Speaker.USER else memory.attributed)
     return Recollection(text, score, signals, turn_ids, memory.said_at, faded(memory, at), None, past, memory.story)
 
 
@@ -244,7 +248,7 @@ def _results(
             excerpt = turn.text if end - start >= len(record.text) else _excerpt(record.text, start, end)
             text = STORY_MARK * record.story + PARTLY_PAST_MARK * past + excerpt
             yield Recollection(
-                text, score, signals, [record.turn_id], record.created_at, None, turn, past, record.story
+                text, score, signals, [record.turn_id], record.created_at, None, turn, past, record.story, (start, end)
             )
 
 

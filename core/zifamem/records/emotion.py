@@ -21,6 +21,7 @@ class EmotionSignal:
     boundary: bool = False
     dominance: float = 0.0
     labels: tuple[str, ...] = ()  # the GoEmotions names that apply, strongest first
+    risk: bool = False  # the user may have spoken of self-harm or suicide; a hint, which misses some
 
     def __post_init__(self) -> None:
         signed = (self.valence, self.dominance, self.trust_delta, self.comfort_delta)

@@ -19,6 +19,7 @@ Ids = tuple[str, str]  # a user and an agent, checked
 # The default of `user_id`, so that leaving it out gives the same clear ValueError as an empty one.
 MISSING: Any = None
 
+DEFAULT_TOKENS = 1500  # a context's budget
 MAX_ID_CHARS = 256
 MAX_TEXT_CHARS = 1_000_000
 MAX_MEMORY_CHARS = 10_000

@@ -171,20 +171,4 @@ class Recollection:
     turn: ConversationTurn | None = None
     past: bool = False  # it holds something that is no longer true
     story: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Consent:
-    """What one user allows."""
-
-    paused: bool
-    blocked_categories: frozenset[MemoryCategory]
-
-
-@dataclass(frozen=True, slots=True)
-class Withdrawal:
-    """What one wish to forget took out of recall."""
-
-    withdrawal_id: str
-    memories: list[MemoryRecord]
-    turns: list[ConversationTurn]
+    span: tuple[int, int] = field(default=(0, 0), repr=False)  # the passage of `turn.text` that was found

@@ -39,6 +39,7 @@ class ConversationTurn:
     redacted: bool = False  # part of it was erased
     withdrawal_id: str | None = None  # set while it is withdrawn from recall
     used: tuple[str, ...] = ()  # the memories that this reply drew on
+    telling: float = 0.0  # from 0 to 1: how surely it tells something of the user's life that is worth knowing
     utc_offset: int = 0  # seconds, where it was said
     conversation: int = 0
     number: int = 0  # arrival order, shared by all of a pair's records
@@ -111,4 +112,5 @@ class Message:
     turn: int | None = None
     archived: bool = False
     redacted: bool = False
+    fleeting_since: datetime | None = None  # set if it holds paused or blocked words, which go with its conversation
     number: int = 0

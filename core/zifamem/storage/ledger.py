@@ -12,6 +12,7 @@ from zifamem.storage import schema, work
 from zifamem.storage.chat_rows import ConversationRows, MessageRows
 from zifamem.storage.database import upsert
 from zifamem.storage.erased import ErasedTexts
+from zifamem.storage.holds import Holds
 from zifamem.storage.rows import Pair
 from zifamem.storage.searchable_rows import MemoryRows, TurnRows
 
@@ -38,6 +39,7 @@ class Ledger:
         self.memories = MemoryRows(pair)
         self.conversations = ConversationRows(pair)
         self.messages = MessageRows(pair)
+        self.holds = Holds(pair)
         self.erased = ErasedTexts(pair, store_id)
         self.requested: dict[str, datetime] = {}
 

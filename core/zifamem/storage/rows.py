@@ -106,6 +106,7 @@ class PairRows(Generic[Record]):
     def delete(self, numbers: Collection[int]) -> None:
         for batch in batches(numbers):
             self._pair.run(delete(self.table).where(owned(self.table), self.table.c.number.in_(batch)))
+            self._pair.run(delete(schema.holds).where(owned(schema.holds), schema.holds.c.record.in_(batch)))
 
     def _add(self, record: Record, **extra: Any) -> Record:
         record = replace(record, number=self._pair.next())

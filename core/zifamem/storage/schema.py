@@ -10,7 +10,7 @@ from zifamem.records.memories import Entity, MemoryStatus, Origin
 from zifamem.records.turns import Speaker
 from zifamem.storage.columns import Instant, Json, Named
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "zifa_version"
 metadata = MetaData()
 
@@ -90,6 +90,7 @@ turns = _table(
         "utc_offset": Integer,
         "story": Boolean,
         "redacted": Boolean,
+        "telling": Double,
         **_SEARCH,
         "text": Text,
         "emotion": _EMOTION,
@@ -177,11 +178,21 @@ messages = _table(
         "text": Text,
         "payload": Json(),
     },
-    {"message_id": Text, "speaker": Named(Speaker), "name": Text, "turn": BigInteger},
+    {"message_id": Text, "speaker": Named(Speaker), "name": Text, "turn": BigInteger, "fleeting_since": Instant},
 )
 _index(messages, "session_id", "number")
 _index(messages, "session_id", "archived", "number")
 _index(messages, "session_id", "message_id", unique=True)
+_fleeting = messages.c.fleeting_since.is_not(None)
+Index("zifa_messages_fleeting", messages.c.pair, sqlite_where=_fleeting, postgresql_where=_fleeting)
+
+# What each withdrawal holds. A held turn or memory also names one of its withdrawals, so that reads need no join.
+holds = _table(
+    "holds",
+    {"pair": Integer, "record": BigInteger, "withdrawal_id": Text, "start": Integer},
+    {"end": Integer, "asks": Boolean},
+    {},
+)
 
 # Deleted records, so that caches and indexes can follow without reloading.
 removals = _table("removals", {"pair": Integer, "changed": BigInteger}, {"number": BigInteger}, {})

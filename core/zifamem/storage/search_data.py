@@ -14,7 +14,7 @@ from zifamem.records.turns import ConversationTurn
 from zifamem.text.secrets import mask
 from zifamem.text.segments import Span, passage_spans
 from zifamem.text.terms import term_ids, terms
-from zifamem.text.traits import traits_of
+from zifamem.text.traits import Trait, traits_of
 
 # Feeling (in hundredths) and a checksum of the whole text are here so that a working set loads no JSON and no text.
 PASSAGE = np.dtype(
@@ -50,7 +50,7 @@ class SearchData:
         keywords = [term_ids(terms(text)) for text in texts]
         shared = round(emotion.valence * 100), round(emotion.arousal * 100), checksum(original)
         passages = [
-            (*span, len(ids), traits_of(text), *shared)
+            (*span, len(ids), traits_of(text) | Trait.RISK.value * emotion.risk, *shared)
             for span, ids, text in zip(self.spans, keywords, texts, strict=True)
         ]
         return {

@@ -33,7 +33,7 @@ ROW = np.dtype(
         *PASSAGE.descr,
         *((name, "i8") for name in ("number", "search_changed", "turn", "conversation")),
         *((name, "f8") for name in ("at", "strengthened_at", "lapses_at")),
-        *((name, "f4") for name in ("importance", "strength", "stability", "event_day")),
+        *((name, "f4") for name in ("importance", "strength", "stability", "event_day", "telling", "confidence")),
         *((name, "i4") for name in ("session", "name", "previous", "following", "source")),
         *((name, "i1") for name in ("kind", "speaker")),
         *((name, "?") for name in ("present", "story", "past", "pinned", "resolved", "embedded")),
@@ -61,6 +61,7 @@ _TURN_CHANGES = _changes(
     conversation=_turns.conversation,
     session=_turns.session_id,
     name=_turns.name,
+    telling=_turns.telling,
 )
 _MEMORY_CHANGES = _changes(
     schema.memories,
@@ -72,7 +73,10 @@ _MEMORY_CHANGES = _changes(
     past=_memories.valid_until.is_not(None) & _ENDED,
     lapses_at=case((_ENDED, None), else_=type_coerce(_memories.valid_until, BigInteger)),
     resolved=_memories.resolved_by.is_not(None),
-    **{name: _memories[name] for name in ("turn", "importance", "strength", "stability", "pinned", "event_date")},
+    **{
+        name: _memories[name]
+        for name in ("turn", "importance", "confidence", "strength", "stability", "pinned", "event_date")
+    },
 )
 _REMOVALS = select(schema.removals.c.number).where(
     owned(schema.removals), schema.removals.c.changed > bindparam("since")
@@ -105,6 +109,7 @@ class WorkingSet:
         self.sessions: dict[str, int] = {}
         self.names: dict[str | None, int] = {None: 0}
         self.aliases: dict[int, set[int]] = {}  # "sister" and "Ana" lead to each other
+        self.people: set[int] = set()  # every keyword that has named a person or pet, or their relation to the user
         self.notes: dict[Any, Any] = {}  # what stages work out from these rows, and keep while they last
         self._first_rows: dict[int, int] = {}
         self._session_ends: dict[int, int] = {}
@@ -229,6 +234,7 @@ class WorkingSet:
         return {
             "kind": [TURN] * len(raw["number"]),
             "conversation": raw["conversation"],
+            "telling": raw["telling"],
             "session": [self.sessions.setdefault(session, len(self.sessions) + 1) for session in raw["session"]],
             "name": [self.names.setdefault(name, len(self.names)) for name in raw["name"]],
         }
@@ -236,10 +242,12 @@ class WorkingSet:
     def _memory_columns(self, raw: dict[str, Any]) -> dict[str, Any]:
         for entities in set(raw["entities"]) - {"[]"}:
             for entity in json.loads(entities):
-                if entity["name"] and entity["relation"] not in ("", "place"):
-                    self._learn_alias(terms(entity["relation"])[-1:], terms(entity["name"])[:1])
+                if entity["relation"] != "place":
+                    relation, name = terms(entity["relation"])[-1:], terms(entity["name"])[:1]
+                    self.people.update(term_ids([*relation, *name]))
+                    self._learn_alias(relation, name)
         return {
-            **{name: raw[name] for name in ("importance", "strength", "pinned", "past", "resolved")},
+            **{name: raw[name] for name in ("importance", "confidence", "strength", "pinned", "past", "resolved")},
             "kind": [KIND_CODES[kind] for kind in raw["kind"]],
             "turn": [turn or 0 for turn in raw["turn"]],
             "stability": [days or np.inf for days in raw["stability"]],

@@ -32,6 +32,11 @@ def flatten(content: object) -> str:
     return ""
 
 
+def in_memory_tags(context: str) -> str:
+    """For putting in front of a user's message, where `without_context` will know it."""
+    return f"<memory>\n{context}\n</memory>"
+
+
 def without_context(text: str) -> str:
     """The text less the memory that was put in front of it, which must never be learned as the user's words."""
     return _INJECTED.sub("", text)

@@ -69,7 +69,11 @@ def mask(text: str) -> str:
 
 def conceal(text: str) -> str:
     """Cover secrets and their length, for showing."""
-    return _MASKED.sub(MASK * 4, mask(text))
+    return shortened_masks(mask(text))
+
+
+def shortened_masks(masked: str) -> str:
+    return _MASKED.sub(MASK * 4, masked)
 
 
 def _labelled(text: str, label: re.Match[str]) -> list[Span]:

@@ -1,6 +1,7 @@
 """Cut text into words, sentences and passages, keeping their offsets."""
 
 import re
+from collections.abc import Iterable
 
 Span = tuple[int, int]
 
@@ -38,6 +39,18 @@ def passage_spans(text: str) -> list[Span]:
         spans.append((words[first][0], words[cut - 1][1]))
         first = cut
     return [*spans, (words[first][0], len(text))]
+
+
+def without(span: Span, holes: Iterable[Span]) -> list[Span]:
+    pieces = [span]
+    for low, high in holes:
+        pieces = [
+            part
+            for start, end in pieces
+            for part in ((start, min(end, low)), (max(start, high), end))
+            if part[0] < part[1]
+        ]
+    return pieces
 
 
 def shorten(text: str, limit: int) -> str:

@@ -51,6 +51,10 @@ def named_topics(text: str) -> list[str]:
     return [*bare, *(articles[before] + noun for before, noun in _noun_phrases(text) if before in articles)]
 
 
+def is_part_of_any_life(topic: str) -> bool:
+    return _BARE.fullmatch(topic) is not None or (topic.startswith("their ") and topic.count(" ") == 1)
+
+
 def _noun_phrases(text: str) -> list[tuple[str, str]]:
     found = []
     for match in _PHRASE.finditer(text.lower()):

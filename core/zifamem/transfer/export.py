@@ -8,7 +8,7 @@ from typing import Any
 from zifamem.storage.ledger import Ledger, list_pairs, read_user
 from zifamem.storage.ledgers import Ledgers
 
-FORMAT, VERSION = "zifamem-export", 1
+FORMAT, VERSION = "zifamem-export", 2
 
 
 def export_user(ledgers: Ledgers, user_id: str) -> dict[str, Any]:
@@ -43,4 +43,5 @@ def _agent(ledger: Ledger) -> dict[str, Any]:
         "memories": plain(memories),
         "built_from": plain(ledger.memories.sources([memory.number for memory in memories])),
         "messages": plain(ledger.messages.find()),
+        "holds": plain(ledger.holds.find()),
     }

@@ -17,6 +17,7 @@ from zifamem.records.inputs import MAX_MESSAGE_CHARS, check_id, check_json, chec
 from zifamem.records.kinds import MemoryCategory
 from zifamem.records.memories import MemoryRecord, MemoryStatus, Origin
 from zifamem.records.turns import Conversation, ConversationTurn, Message
+from zifamem.records.withdrawals import Hold
 from zifamem.storage.ledger import Ledger, pair_of_memory, update_user
 from zifamem.storage.ledgers import Ledgers
 from zifamem.storage.search_data import UNSEARCHABLE, SearchData, searchable_memory, searchable_turn
@@ -42,6 +43,20 @@ class _Agent:
     memories: list[MemoryRecord]
     built_from: list[tuple[int, int]]
     messages: list[Message]
+    holds: list[Hold] | None = None
+
+    def all_holds(self) -> list[Hold]:
+        """A withdrawn record that lists no hold, as in version 1, is held whole."""
+        listed = {(hold.record, hold.withdrawal_id) for hold in self.holds or ()}
+        records: list[ConversationTurn | MemoryRecord] = [*self.turns, *self.memories]
+        return [
+            *(self.holds or ()),
+            *(
+                Hold(record.number, record.withdrawal_id, 0, len(record.text) * isinstance(record, ConversationTurn))
+                for record in records
+                if record.withdrawal_id and (record.number, record.withdrawal_id) not in listed
+            ),
+        ]
 
 
 @dataclass
@@ -62,9 +77,10 @@ def restore_export(
 ) -> tuple[int, int]:
     """Returns how many turns and memories were added."""
     with at_place(place):
-        if document.get("version") != VERSION:
+        if document.get("version") not in range(1, VERSION + 1):
             raise InvalidInputError(
-                f"This export has version {document.get('version')!r}, and this ZifaMem reads {VERSION}. Upgrade it."
+                f"This export has version {document.get('version')!r}, and this ZifaMem reads up to {VERSION}. "
+                "Upgrade it."
             )
         export = TypeAdapter(_Export).validate_python(document)
         user = user_id or check_id(export.user_id, "user_id")
@@ -148,6 +164,11 @@ class _Restorer:
                 if latest.status is MemoryStatus.CURRENT:
                     settle(ledger, encoder, latest)
         self._add_messages()
+        ledger.holds.add(
+            replace(hold, record=self._numbers[hold.record])
+            for hold in self._agent.all_holds()
+            if hold.record in self._numbers
+        )
         for conversation in self._conversations.values():
             ledger.conversations.save(summarise(ledger, conversation) if conversation.closed else conversation)
             if not conversation.closed:
@@ -213,7 +234,8 @@ class _Restorer:
         }
         for message in self._agent.messages:
             if message.session_id in sessions and not self._was_erased(message.text):
-                messages.add(replace(message, turn=self._numbers.get(message.turn or 0)))
+                added = messages.add(replace(message, turn=self._numbers.get(message.turn or 0)))
+                self._numbers[message.number] = added.number
 
     def _was_erased(self, text: str, turn_id: str = "") -> bool:
         return self._merging and self._ledger.erased.holds(text, turn_id)
@@ -232,6 +254,11 @@ def _check(agent: _Agent, place: str) -> None:
         for name in (agent.agent_id, *agent.story_sessions):
             check_id(name, "An id")
     lengths = {turn.number: len(turn.text) for turn in agent.turns}
+    for at, hold in enumerate(agent.holds or ()):
+        with at_place(f"{place}.holds[{at}]"):
+            check_id(hold.withdrawal_id, "withdrawal_id")
+            if not 0 <= hold.start <= hold.end <= lengths.get(hold.record, 0):
+                raise InvalidInputError("Its words are not in the file.")
     conversations = {conversation.number for conversation in agent.conversations}
     seen: set[object] = set()
     for group in ("conversations", "turns", "memories", "messages"):

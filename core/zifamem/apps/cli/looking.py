@@ -9,6 +9,7 @@ import typer
 from zifamem.apps.cli.options import Agent, AnyUser, AsJson, Config, Store, User, open_memory
 from zifamem.apps.cli.output import print_json, print_table, print_text
 from zifamem.records.errors import InvalidInputError
+from zifamem.records.inputs import DEFAULT_TOKENS
 
 app = typer.Typer()
 
@@ -69,7 +70,7 @@ def context(
     user: User,
     agent: Agent = "default",
     session: str | None = None,
-    max_tokens: int = 800,
+    max_tokens: int = DEFAULT_TOKENS,
     store: Store = None,
     config: Config = None,
     as_json: AsJson = False,

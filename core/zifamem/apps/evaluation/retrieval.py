@@ -4,18 +4,21 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from zifamem.apps.evaluation.baselines import baselines
 from zifamem.apps.evaluation.harness import Harness, Score, averages, expecting, read_json, top_turns
 from zifamem.records.errors import InvalidInputError
+from zifamem.records.inputs import DEFAULT_TOKENS
 from zifamem.storage.stores import InMemoryStore
 from zifamem.text.files import read_json_values
 
 _PREFEVAL_START = datetime(2024, 1, 1, 12, tzinfo=UTC)
+_BUDGETS = (800, DEFAULT_TOKENS)
 _MADIAL_ASKED = datetime(2024, 6, 16, 12, tzinfo=UTC)
 
 
@@ -26,6 +29,7 @@ class BenchmarkChat:
     turns: list[dict[str, Any]]
     questions: list[tuple[str | list[str], set[str]]]
     asked_at: datetime
+    answers: dict[str, set[str]] = field(default_factory=dict)  # the words of some questions' answers, as `_roots`
 
 
 def locomo(path: Path, harness: Harness) -> list[Score]:
@@ -115,12 +119,16 @@ def _score(
     score: Callable[[list[str], set[str]], float],
 ) -> list[Score]:
     values: dict[str, list[float]] = defaultdict(list)
+    in_prompt: dict[int, dict[str, list[float]]] = {budget: defaultdict(list) for budget in _BUDGETS}
     for chat in harness.track(chats):
         store = InMemoryStore()
         with harness.open(store) as memory:
             memory.record_turns(chat.turns)
             memory.flush()
         for variant, memory in harness.readers(store):
+            for (question, words), budget in product(chat.answers.items(), _BUDGETS):
+                context = memory.get_context(user_id="u", query=question, at=chat.asked_at, max_tokens=budget)
+                in_prompt[budget][variant].append(len(words & _roots(context.to_prompt())) / len(words))
             for query, wanted in chat.questions:
                 values[variant].append(
                     score(top_turns(memory.recall(user_id="u", query=query, at=chat.asked_at), count), wanted)
@@ -131,7 +139,9 @@ def _score(
                     score(search(query if isinstance(query, str) else " ".join(query))[:count], wanted)
                     for query, wanted in chat.questions
                 ]
-    return averages(measure, values)
+    return averages(measure, values) + [
+        found for budget in _BUDGETS for found in averages(f"answer words in {budget} tokens", in_prompt[budget])
+    ]
 
 
 def _share_found(found: list[str], wanted: set[str]) -> float:
@@ -171,7 +181,19 @@ def _locomo_chat(conversation: dict[str, Any], questions: list[dict[str, Any]]) 
         for item in questions
         if item["category"] <= 4 and (evidence := known & set(item["evidence"]))
     ]
-    return BenchmarkChat(turns, answerable, turns[-1]["at"] + timedelta(1))
+    answers = {
+        item["question"]: words
+        for item in questions
+        if item["category"] in (1, 4)
+        and (said := _roots(" ".join(turn["text"] for turn in turns if turn["turn_id"] in item["evidence"])))
+        and (words := _roots(str(item.get("answer", ""))) & said - _roots(item["question"]))
+    }
+    return BenchmarkChat(turns, answerable, turns[-1]["at"] + timedelta(1), answers)
+
+
+def _roots(text: str) -> set[str]:
+    """The first five letters of each word that has four or more."""
+    return {word[:5] for word in re.findall("[a-z]{4,}", text.lower())}
 
 
 def _read_prefeval(folder: Path) -> tuple[list[list[dict[str, str]]], list[list[dict[str, str]]]]:

@@ -1,0 +1,58 @@
+"""What matters most in a life whatever the message: the rows worth quoting, with the best first and no repeats."""
+
+import numpy as np
+
+from zifamem.affect.strength import turn_worth
+from zifamem.embedding.encoder import Floats
+from zifamem.recall.candidates import Mask
+from zifamem.recall.features import strength_of
+from zifamem.records.kinds import BOUNDARIES, DERIVED, KIND_CODES, Kind
+from zifamem.storage.working_set import SPEAKERS, TURN, Rows, WorkingSet
+
+_NOT_OF_LIFE = np.zeros(len(KIND_CODES) + 1, bool)
+_NOT_OF_LIFE[[KIND_CODES[kind] for kind in (*BOUNDARIES, *DERIVED, Kind.SUPPORT)]] = True
+_FADES_IN_DAYS, _FRESH_FOR_DAYS = 20, 10
+_SAME_SUBJECT = 0.55  # a cosine
+_LEAST = 0.06
+
+
+def worth_of_rows(working_set: WorkingSet, showable: Mask) -> Floats:
+    """From 0 to 1, for each of the user's memories, and each passage of theirs that made none.
+
+    Age counts from the last thing said, so that a long absence doesn't make the last news old.
+    """
+    table, turns, memories = working_set.rows, working_set.turn_rows, working_set.memory_rows
+    own = showable & (table["speaker"] == SPEAKERS["user"]) & ~_NOT_OF_LIFE[table["kind"]]
+    latest = table["at"][own].max(initial=0)
+    age = np.maximum(latest - table["at"], 0)
+    worth = np.zeros(len(table), np.float32)
+    worth[turns] = turn_worth(table["telling"][turns], table["valence"][turns] / 100, table["length"][turns])
+    worth[turns] /= np.sqrt(1 + age[turns] / _FADES_IN_DAYS)
+    worth[table["source"][memories]] = 0
+    worth[memories] = strength_of(table[["strength", "strengthened_at", "stability", "pinned"]][memories], latest)
+    worth *= own * (0.7 + 0.3 / (1 + age / _FRESH_FOR_DAYS))
+    return worth
+
+
+def most_telling(working_set: WorkingSet, worth: Floats, among: Mask, count: int) -> list[tuple[int, float]]:
+    """Each row with its worth, which is less if a later or worthier one is on the same subject."""
+    rows: Rows = np.flatnonzero(among & (worth >= _LEAST))
+    rows = rows[np.argsort(-worth[rows], kind="stable")[: 2 * count]]
+    vectors, at, own = working_set.vectors[rows], working_set.rows["at"][rows], worth[rows]
+    rivals = own[None, :] * np.where(at[None, :] > at[:, None], 1.5, 1) > own[:, None] * np.where(
+        at[:, None] > at[None, :], 1.5, 1
+    )
+    closest = ((vectors @ vectors.T) * rivals).max(axis=1, initial=0)
+    own = own * np.clip(1 - (closest - _SAME_SUBJECT) / 0.35, 0, 1)
+    order = np.argsort(-own, kind="stable")[:count]
+    return [
+        (row, value) for row, value in zip(rows[order].tolist(), own[order].tolist(), strict=True) if value >= _LEAST
+    ]
+
+
+def last_turn_rows(working_set: WorkingSet, conversation: int, count: int) -> list[int]:
+    """The last passage of each of the conversation's last turns, in order."""
+    table = working_set.rows
+    rows = np.flatnonzero((table["conversation"] == conversation) & table["present"] & (table["kind"] == TURN))
+    rows = rows[np.argsort(table["number"][rows], kind="stable")][-8 * count :]
+    return list(dict(zip(table["number"][rows].tolist(), rows.tolist(), strict=True)).values())[-count:]

@@ -1,0 +1,32 @@
+"""Which words each withdrawal holds, how much a turn tells, and messages that last only for their conversation."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    op.add_column("zifa_turns", sa.Column("telling", sa.Double(), nullable=False, server_default="0"))
+    op.add_column("zifa_messages", sa.Column("fleeting_since", sa.BigInteger(), nullable=True))
+    fleeting = sa.text("fleeting_since IS NOT NULL")
+    op.create_index(
+        "zifa_messages_fleeting", "zifa_messages", ["pair"], sqlite_where=fleeting, postgresql_where=fleeting
+    )
+    op.create_table(
+        "zifa_holds",
+        sa.Column("pair", sa.Integer(), nullable=False),
+        sa.Column("record", sa.BigInteger(), nullable=False),
+        sa.Column("withdrawal_id", sa.Text(), nullable=False),
+        sa.Column("start", sa.Integer(), nullable=False),
+        sa.Column("end", sa.Integer(), nullable=False),
+        sa.Column("asks", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("pair", "record", "withdrawal_id", "start"),
+    )
+    # The first format withdrew whole turns.
+    for table, end in (("zifa_turns", "length(text)"), ("zifa_memories", "0")):
+        op.execute(
+            'INSERT INTO zifa_holds (pair, record, withdrawal_id, start, "end", asks) '
+            f"SELECT pair, number, withdrawal_id, 0, {end}, 1 = 0 FROM {table} WHERE withdrawal_id IS NOT NULL"
+        )
