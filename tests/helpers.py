@@ -76,6 +76,20 @@ def say(memory, *texts, user="u", session="s", speaker="user", **options):
     return turn
 
 
+def worry_about_debt(memory, clock):
+    """Enough conversations on one subject for consolidation to notice it."""
+    for text in (
+        "I feel awful about the debt.",
+        "The debt makes me so miserable.",
+        "I cried over the debt again.",
+        "So sad and scared about the debt.",
+        "Ugh, I hate the debt, it's horrible.",
+    ):
+        say(memory, text, session=text)
+        memory.end_session(user_id="u", session_id=text)
+        clock.advance(days=2)
+
+
 def known(memory, user="u", **filters):
     return [item.text for item in memory.list_memories(user_id=user, **filters)]
 

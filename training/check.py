@@ -11,7 +11,7 @@ def count(path: Path, problems: list[str]) -> Counter[str]:
     if path.parent.name == "pairs":
         return Counter(verdict for *_, verdict in markup.read_pairs(path))
     if path.parent.name == "mentions":
-        return Counter("+" if tells else "-" for *_, tells in markup.read_mentions(path))
+        return Counter(mark for *_, mark in markup.read_mentions(path))
     if path.parent.name == "claims":
         messages = [markup.read_line(line)[-1] for line in path.read_text(encoding="utf-8").splitlines()]
     else:

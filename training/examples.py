@@ -42,15 +42,16 @@ class Example:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.message.labels or any(flag in ("story", "correction") for *_, flag in self.message.flags))
+        return not (self.message.labels or any(flag != "other" for *_, flag in self.message.flags))
 
 
-def written_examples(folder: str) -> Iterator[Example]:
-    for path in sorted((HERE / folder).glob("*.txt")):
+def written_examples(folder: str, names: str = "*") -> Iterator[Example]:
+    flags = tuple(flag for flag in markup.FLAGS if flag != "key" or folder == "conversations")
+    for path in sorted((HERE / folder).glob(f"{names}.txt")):
         for conversation in markup.read_conversations(path):
             in_story = False
             for at, message in enumerate(conversation):
-                yield Example(message, _before(conversation, at), message.speaker == "A", markup.FLAGS, 1, in_story)
+                yield Example(message, _before(conversation, at), message.speaker == "A", flags, 1, in_story)
                 if message.speaker == "U":
                     in_story = _ends_in_story(message)
 
@@ -81,7 +82,7 @@ def thinned(examples: list[Example], share: float, agents_share: float = 0.1) ->
     """All that hold something, and a share of the rest, each standing in for some that were left out."""
     for example in examples:
         if example.by_agent:
-            chance = 1 if example.message.labels else agents_share
+            chance = 1 if _is_notable(example.message) else agents_share
         elif example.is_empty:  # long messages are where false memories come from
             chance = share**0.3 if len(example.message.text) > 45 else share
         else:
@@ -148,6 +149,10 @@ class Augmenter:
             new = random.choice(self.values[group])
             message = _rewritten(message, start, end, new.lower() if message.text.islower() else new)
         return message
+
+
+def _is_notable(agents: Message) -> bool:
+    return bool(agents.labels) or any(flag == "health" for *_, flag in agents.flags)
 
 
 def _sentence(text: str, at: int) -> str:

@@ -21,6 +21,8 @@ from torch.nn import functional as F
 
 WIDTH, HEADS, LAYERS = 384, 12, 6
 WEIGHTS = Path(__file__).parent.parent / "core/zifamem/weights"
+# Without hardware for it, half precision is a hundred times slower.
+PRECISION = torch.bfloat16 if torch.ops.mkldnn._is_mkldnn_bf16_supported() else torch.float32
 Sample = dict[str, Any]
 
 
@@ -101,7 +103,7 @@ def dropout(states: Tensor, training: bool) -> Tensor:
 
 @cache
 def _long_mask() -> Tensor:
-    return F.dropout(torch.ones(1 << 24), 0.1).bfloat16()
+    return F.dropout(torch.ones(1 << 24), 0.1).to(PRECISION)
 
 
 def stack(samples: Sequence[Sample], name: str, fill: float = 0, multiple: int = 4) -> Tensor:
@@ -148,7 +150,7 @@ def fit(
             progress = (epoch + step / len(batches)) / epochs
             for group in optimiser.param_groups:
                 group["lr"] = rate * group["scale"] * min(progress / 0.05 + 0.01, (1 - progress) / 0.95)
-            with torch.autocast("cpu", torch.bfloat16):
+            with torch.autocast("cpu", torch.bfloat16, enabled=torch.bfloat16 == PRECISION):
                 loss = loss_of(batch)
             loss.backward()
             nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
@@ -184,6 +186,18 @@ def export(
             weight_type=QuantType.QInt8,
         )
     annotate(path, metadata)
+
+
+def exported_weights(path: Path) -> dict[str, Tensor]:
+    """What `export` wrote, as near as seven bits allow, so that training can go on from a shipped head."""
+    graph = onnx.load(path).graph
+    stored = {item.name: torch.tensor(onnx.numpy_helper.to_array(item)) for item in graph.initializer}
+    weights = {name: value for name, value in stored.items() if name.endswith((".weight", ".bias"))}
+    for node in graph.node:
+        if node.op_type == "MatMulInteger":
+            module, matrix = ".".join(node.name.split("/")[1:-1]), node.input[1]
+            weights[f"{module}.weight"] = (stored[matrix] * stored[matrix.replace("_quantized", "_scale")]).T
+    return weights
 
 
 def annotate(path: Path, metadata: dict[str, Any]) -> None:

@@ -115,14 +115,14 @@ def read_pairs(path: Path) -> Iterator[tuple[str, str, str]]:
             earlier = line
 
 
-def read_mentions(path: Path) -> Iterator[tuple[str, str, bool]]:
-    """A fact or, after "? ", a topic; a sentence; and whether the sentence tells of it."""
+def read_mentions(path: Path) -> Iterator[tuple[str, str, str]]:
+    """A fact or, after "? ", a topic; a sentence; and + if the sentence tells of it, or else -."""
     subject = ""
     for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
         if not line.startswith(" "):
             subject = line.strip()
         elif subject and line.strip()[:2] in ("+ ", "- "):
-            yield subject, line.strip()[2:], line.strip()[0] == "+"
+            yield subject, line.strip()[2:], line.strip()[0]
         else:
             raise ValueError(f"{path}:{number}: expected + or - and a sentence")
 

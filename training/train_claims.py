@@ -13,7 +13,21 @@ from torch.nn import functional as F
 
 import markup
 from examples import Augmenter, Example, line_examples, real_examples, thinned, written_examples
-from head import WEIGHTS, WIDTH, Sample, Trunk, dropout, export, fit, inputs, mark_vectors, seed_everything, stack
+from head import (
+    PRECISION,
+    WEIGHTS,
+    WIDTH,
+    Sample,
+    Trunk,
+    dropout,
+    export,
+    exported_weights,
+    fit,
+    inputs,
+    mark_vectors,
+    seed_everything,
+    stack,
+)
 from zifamem.embedding.encoder import CLAIM_LAYER, Encoded, Encoder
 from zifamem.extraction.tagger import CONTEXT_MARKS, MARKS, ROLES, SIGNS, Earlier, tagger_inputs, word_places
 from zifamem.text.segments import sentence_spans
@@ -27,9 +41,10 @@ SIGN_WEIGHTS = {
     "story": 1,
     "story goes on": 1,
     "correction": 1,
-    "health": 0.3,
-    "other": 0.3,
-    "risk": 0.5,
+    "health": 0.8,
+    "other": 0.4,
+    "risk": 1,
+    "key": 1,
 }
 
 
@@ -58,7 +73,7 @@ class ClaimHead(nn.Module):
 
     def loss(self, batch: Sequence[Sample]) -> Tensor:
         states, marks, padding = inputs(batch)
-        lower, upper = (stack(batch, name, multiple=16).bfloat16() for name in ("lower", "upper"))
+        lower, upper = (stack(batch, name, multiple=16).to(PRECISION) for name in ("lower", "upper"))
         context_marks = stack(batch, "context_marks", -1, 16)
         padding = torch.cat([padding, context_marks < 0], 1)
         kinds, roles, signs, leans = self.logits(states, marks, lower, upper, context_marks.clamp(min=0), padding)
@@ -175,21 +190,25 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=10)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--rate", type=float, default=4e-4)
-    parser.add_argument("--checkpoint", type=Path, help="full weights: read first if the file exists, and written last")
+    parser.add_argument("--start", type=Path, help="an exported tagger to go on from")
+    parser.add_argument("--new", nargs="*", default=[], help="files to see in every epoch, such as 'scenes/risk-*'")
+    parser.add_argument("--share", type=float, default=1, help="how much of the usual epoch to see beside them")
     options = parser.parse_args()
     seed_everything(options.seed)
     real, doubted, lines = list(real_examples()), list(real_examples("doubted")), list(line_examples())
     talk, scenes = list(written_examples("conversations")), list(written_examples("scenes"))
     augment, encodings, model = Augmenter(lines, talk + scenes), Encodings(), ClaimHead()
-    if options.checkpoint and options.checkpoint.exists():
-        model.load_state_dict(torch.load(options.checkpoint))
+    if options.start:
+        model.load_state_dict(exported_weights(options.start))
+    new = [example for names in options.new for example in written_examples(*names.split("/"))]
     own = [example for example in scenes if not example.by_agent]
     lasting = {example.message.text for example in real + doubted + lines + talk + scenes}
 
     def epoch_examples() -> list[Example]:
         placed = map(augment.placed, [*random.sample(lines, len(lines) * 3 // 5), *random.sample(own, len(own) // 3)])
         written = [*thinned(talk, 0.5), *thinned(scenes, 1, 0.2), *placed]
-        examples = [*thinned(random.sample(real, len(real) * 2 // 3), 0.3), *doubted * 2, *map(augment, written)]
+        usual = [*thinned(random.sample(real, len(real) * 2 // 3), 0.3), *doubted * 2, *map(augment, written)]
+        examples = [*random.sample(usual, int(len(usual) * options.share)), *map(augment, thinned(new, 0.6))]
         encodings.prepare(examples, lasting)
         return examples
 
@@ -202,8 +221,6 @@ def main() -> None:
         batch_size=48,
         length_of=lambda example: len(encodings.known[example.message.text].shapes),
     )
-    if options.checkpoint:
-        torch.save(model.state_dict(), options.checkpoint)
     context = {"lower": torch.zeros(5, WIDTH), "upper": torch.zeros(5, WIDTH), "context_marks": torch.zeros(5).long()}
     export(model, options.out, ["kinds", "roles", "signs", "leans"], {"kinds": KINDS}, context)
 

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from examples import POINTS_BACK, SPEAKS_OF_SELF, Example, line_examples, written_examples
-from head import WEIGHTS, WIDTH, Sample, Trunk, export, fit, inputs, seed_everything
+from head import WEIGHTS, WIDTH, Sample, Trunk, export, exported_weights, fit, inputs, seed_everything
 from real_chat import messages_of
 from zifamem.embedding.encoder import CLAIM_LAYER, Encoder
 from zifamem.extraction.worth import worth_inputs
@@ -31,7 +31,7 @@ class WorthHead(nn.Module):
     def __init__(self, tagger: Path) -> None:
         super().__init__()
         self.trunk = Trunk(CLAIM_LAYER, 3 + len(KINDS))
-        learned = torch.load(tagger)
+        learned = exported_weights(tagger)
         self.trunk.layers.load_state_dict(
             {name.removeprefix("trunk.layers."): value for name, value in learned.items() if "layers" in name}
         )
@@ -102,7 +102,7 @@ def report(model: WorthHead, samples: list[Sample]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tagger", type=Path, help="the --checkpoint that train_claims.py wrote")
+    parser.add_argument("--tagger", type=Path, default=WEIGHTS / "claims.onnx")
     parser.add_argument("--out", type=Path, default=WEIGHTS / "worth.onnx")
     parser.add_argument("--epochs", type=int, default=3)
     options = parser.parse_args()

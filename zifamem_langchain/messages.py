@@ -40,7 +40,9 @@ def from_langchain(messages: Iterable[MessageLikeRepresentation], *, replayable:
 
 def to_langchain(messages: Iterable[Message]) -> list[BaseMessage]:
     return [
-        messages_from_dict([message.payload])[0] if message.format == FORMAT else _PLAIN[message.role](message.text)
+        messages_from_dict([message.payload])[0]
+        if message.format == FORMAT
+        else _PLAIN[message.role](message.text, id=message.message_id)
         for message in messages
         if is_replayable(message, FORMAT)
     ]

@@ -18,11 +18,12 @@ from langgraph.runtime import Runtime
 from zifamem.context.prompt import MemoryContext
 from zifamem.integration.chat import Chat, OnError
 from zifamem.memory import ZifaMemory
+from zifamem.privacy.redaction import reduced_to
 from zifamem.records.inputs import DEFAULT_TOKENS, Id
 from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.text.content import flatten, in_memory_tags, without_context
 from zifamem_langchain.identity import chat_of_run
-from zifamem_langchain.messages import from_langchain
+from zifamem_langchain.messages import from_langchain, to_langchain
 
 _MAX_AWAITED = 10_000
 _CONVERTED = 24  # no more of a long chat is needed to find what is new in it
@@ -120,6 +121,7 @@ class ZifaMemoryMiddleware(AgentMiddleware[AgentState[Any], Any]):
             messages = from_langchain(request.messages)
         answering = chat.hear(messages)
         said = next((message.text for message in reversed(messages) if message.speaker is Speaker.USER), "")
+        request = _without_forgotten(request, chat)
         context = chat.context(
             answering.text if answering else said,
             [without_context(flatten(message.content)) for message in request.messages],
@@ -148,6 +150,16 @@ def _watching() -> Iterator[_ModelWatch]:
 
 def _key(chat: Chat, message_id: str | None) -> tuple[object, ...]:
     return chat.user_id, chat.agent_id, chat.session_id, message_id
+
+
+def _without_forgotten(request: ModelRequest[Any], chat: Chat) -> ModelRequest[Any]:
+    """The checkpoint keeps its own copy of the chat, but the model is not sent what the user wanted forgotten."""
+    messages: list[Any] = list(request.messages)
+    with chat.tolerant("Recall"):
+        for at, text in chat.transcript.shown(from_langchain(messages)).items():
+            (whole,) = from_langchain([messages[at]], replayable=True)
+            messages[at] = to_langchain([reduced_to(whole, text)])[0]
+    return request.override(messages=messages)
 
 
 def _with_context(request: ModelRequest[Any], context: MemoryContext) -> ModelRequest[Any]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from zifamem.records.emotion import EmotionSignal
 from zifamem.records.errors import (
     ConfigError,
+    CopyRemainsError,
     EmbeddingError,
     InvalidInputError,
     LLMProviderError,
@@ -65,6 +66,7 @@ __all__ = [
     "ConfigError",
     "Consent",
     "ConversationTurn",
+    "CopyRemainsError",
     "Embedder",
     "EmbeddingError",
     "EmotionSignal",

@@ -20,13 +20,11 @@ from zifamem.context.assembly import ContextRequest, build_context
 from zifamem.context.profile import read_profile
 from zifamem.context.prompt import MemoryContext
 from zifamem.extraction.protocol import MemoryExtractor
-from zifamem.facts.feedback import REACTIONS, SUPPORT_STYLES, adjust_memory, apply_feedback, reaction_targets
+from zifamem.facts.feedback import REACTIONS, SUPPORT_STYLES, adjust_memory, react, reaction_targets
 from zifamem.ingest.incoming import new_turn, new_turns
 from zifamem.ingest.relearning import Relearned
 from zifamem.ingest.transcript import Transcript
-from zifamem.privacy.consent import block_categories, read_consent, set_paused
-from zifamem.privacy.forgetting import erase_memory, erase_session, erase_turn, erase_user, erase_withdrawal
-from zifamem.privacy.withdrawal import open_withdrawals, restore_withdrawn, withdraw_memory
+from zifamem.privacy.withdrawal import open_withdrawals
 from zifamem.recall.lookup import filter_memories, find_history, find_memory
 from zifamem.records.emotion import EmotionSignal
 from zifamem.records.errors import InvalidInputError
@@ -50,8 +48,8 @@ from zifamem.records.inputs import (
     check_time,
     check_zone,
 )
-from zifamem.records.kinds import Kind, MemoryCategory
-from zifamem.records.memories import Claim, MemoryRecord, Recollection, UserProfile
+from zifamem.records.kinds import MemoryCategory
+from zifamem.records.memories import MemoryRecord, Recollection, UserProfile
 from zifamem.records.turns import ConversationTurn, SessionSummary
 from zifamem.records.withdrawals import Consent, Withdrawal
 from zifamem.runtime import Runtime
@@ -458,17 +456,11 @@ class ZifaMemory:
             if len(found) != 1:
                 raise InvalidInputError("A correction needs exactly one memory. Name it in memory_ids.")
             self.correct(found[0], text=correction)
-        style = Claim(Kind.SUPPORT, SUPPORT_STYLES[support], 0, 0, support) if support else None
-        apply_feedback(
-            runtime.ledgers,
-            runtime.encoder,
-            runtime.vectors,
-            ids,
-            found,
-            reaction=reaction,
-            support=style,
-            at=runtime.clock.now(),
-        )
+        if reaction:
+            with runtime.write(ids, create=False) as ledger:
+                react(ledger, ledger.memories.with_ids(found), reaction, runtime.clock.now())
+        if support:
+            runtime.notes.remember_support(ids, support)
         return len(found)
 
     aremember = in_thread(remember)
@@ -509,19 +501,16 @@ class ZifaMemory:
     def forget(self, memory_id: Id, *, user_id: Id | None = None) -> bool:
         """Erase a memory for good, with its repeats and its words wherever they stand. Other facts stay.
 
-        If a withdrawal holds this memory alone, that is confirmed too. Returns False for an unknown id.
+        If a withdrawal holds this memory alone, that is confirmed too. Returns False for an unknown id. Like each
+        erasure, it raises `CopyRemainsError` if the store's files could not be cleared at once.
         """
-        if not (ids := self._owner(memory_id, user_id)):
-            return False
-        with self._runtime.write(ids, create=False, wait_for_scrub=True) as ledger:
-            return erase_memory(ledger, str(memory_id), self._runtime.encoder)
+        ids = self._owner(memory_id, user_id)
+        return ids is not None and self._runtime.forgetter.forget(ids, str(memory_id))
 
     def withdraw(self, memory_id: Id, *, user_id: Id | None = None) -> str | None:
         """Take a memory and its sources out of all recall, reversibly. Returns the withdrawal's id."""
-        if not (ids := self._owner(memory_id, user_id)):
-            return None
-        with self._runtime.write(ids, create=False) as ledger:
-            return withdraw_memory(ledger, str(memory_id), self._runtime.encoder)
+        ids = self._owner(memory_id, user_id)
+        return self._runtime.forgetter.withdraw(ids, str(memory_id)) if ids else None
 
     def list_withdrawals(self, *, user_id: Id = MISSING, agent_id: Id = "default") -> list[Withdrawal]:
         """What is out of recall, waiting to be erased or restored."""
@@ -530,42 +519,39 @@ class ZifaMemory:
 
     def confirm_withdrawal(self, withdrawal_id: str, *, user_id: Id = MISSING, agent_id: Id = "default") -> bool:
         """Erase what a withdrawal holds, for good."""
-        with self._runtime.write(check_pair(user_id, agent_id), create=False, wait_for_scrub=True) as ledger:
-            return erase_withdrawal(ledger, check_id(withdrawal_id, "withdrawal_id"), self._runtime.encoder)
+        return self._runtime.forgetter.confirm(check_pair(user_id, agent_id), check_id(withdrawal_id, "withdrawal_id"))
 
     def restore_withdrawal(self, withdrawal_id: str, *, user_id: Id = MISSING, agent_id: Id = "default") -> bool:
-        """Undo a withdrawal."""
-        with self._runtime.write(check_pair(user_id, agent_id), create=False) as ledger:
-            return restore_withdrawn(ledger, check_id(withdrawal_id, "withdrawal_id"), self._runtime.encoder)
+        """Undo a withdrawal. A block's is refused: lift the block instead."""
+        return self._runtime.forgetter.restore(check_pair(user_id, agent_id), check_id(withdrawal_id, "withdrawal_id"))
 
     def delete_turn(self, *, user_id: Id = MISSING, agent_id: Id = "default", turn_id: Id) -> bool:
         """Remove a turn as if it had never been said. Returns False if there is none with this id."""
-        with self._runtime.write(check_pair(user_id, agent_id), create=False) as ledger:
-            return erase_turn(ledger, check_id(turn_id, "turn_id"), self._runtime.encoder)
+        return self._runtime.forgetter.delete_turn(check_pair(user_id, agent_id), check_id(turn_id, "turn_id"))
 
     def erase_session(self, *, user_id: Id = MISSING, agent_id: Id = "default", session_id: Id) -> bool:
         """Erase a session's transcript and turns, and the memories that rest on it alone."""
-        with self._runtime.write(check_pair(user_id, agent_id), create=False, wait_for_scrub=True) as ledger:
-            return erase_session(ledger, check_id(session_id, "session_id"), self._runtime.encoder)
+        return self._runtime.forgetter.erase_session(check_pair(user_id, agent_id), check_id(session_id, "session_id"))
 
     def erase_user(self, user_id: Id = MISSING) -> bool:
         """Erase all that is held about a user, with every agent. Returns False if there was nothing."""
-        return erase_user(self._runtime.ledgers, check_id(user_id, "user_id"))
+        return self._runtime.forgetter.erase_user(check_id(user_id, "user_id"))
 
     def pause(self, user_id: Id = MISSING) -> None:
-        """Stop remembering and recalling for a user. Boundaries still hold, and nothing is deleted."""
-        set_paused(self._runtime.ledgers, check_id(user_id, "user_id"), paused=True)
+        """Stop remembering and recalling for a user. Boundaries and requests to forget are still honoured."""
+        self._runtime.ledgers.change_user(check_id(user_id, "user_id"), paused=True)
 
     def resume(self, user_id: Id = MISSING) -> None:
-        set_paused(self._runtime.ledgers, check_id(user_id, "user_id"), paused=False)
+        """End a pause. What was said during it stays unknown."""
+        self._runtime.ledgers.change_user(check_id(user_id, "user_id"), paused=False)
 
     def get_consent(self, user_id: Id = MISSING) -> Consent:
-        return read_consent(self._runtime.database, check_id(user_id, "user_id"))
+        """Whether the user has paused memory, and which categories they have blocked."""
+        return self._runtime.blocker.consent(check_id(user_id, "user_id"))
 
     def set_consent(self, user_id: Id = MISSING, *, blocked_categories: Iterable[MemoryCategory | str]) -> None:
         """Set the categories that this user does not allow. What is already in them is withdrawn until they do."""
-        blocked = check_categories(blocked_categories)
-        block_categories(self._runtime.ledgers, check_id(user_id, "user_id"), blocked, self._runtime.encoder)
+        self._runtime.blocker.set_blocks(check_id(user_id, "user_id"), check_categories(blocked_categories))
 
     aforget = in_thread(forget)
     awithdraw = in_thread(withdraw)

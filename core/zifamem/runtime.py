@@ -25,7 +25,9 @@ from zifamem.ingest.recording import Recorder
 from zifamem.ingest.refining import Refiner
 from zifamem.ingest.relearning import Relearner
 from zifamem.ingest.remembering import Notes
-from zifamem.privacy.forgetting import scrub
+from zifamem.privacy.blocking import Blocker
+from zifamem.privacy.consent import Gate
+from zifamem.privacy.forgetting import Forgetter, scrub
 from zifamem.recall.ranking import signal_names
 from zifamem.recall.recaller import Recaller
 from zifamem.records.clock import Clock
@@ -101,26 +103,27 @@ class Runtime:
 
     def _connect_subjects(self, extractor: MemoryExtractor) -> None:
         settings, ledgers, vectors, encoder, clock = self.settings, self.ledgers, self.vectors, self.encoder, self.clock
-        blocked = settings.blocked_categories
+        gate = Gate(encoder, settings.blocked_categories)
+        self.forgetter, self.blocker = Forgetter(ledgers, gate, encoder), Blocker(ledgers, gate, encoder)
 
         retention = Retention(
             ledgers, clock, keep_turns_days=settings.keep_turns_days, max_memories=settings.max_memories
         )
-        self.consolidator = Consolidator(ledgers, encoder, vectors, retention, clock, blocked)
+        self.consolidator = Consolidator(ledgers, encoder, vectors, retention, clock, gate.refusal)
         on_close: dict[Job, Handler] = {}
         if isinstance(extractor, LLMMemoryExtractor):
-            on_close[Job.REFINE] = Refiner(ledgers, extractor, encoder, vectors, clock, blocked).refine
+            on_close[Job.REFINE] = Refiner(ledgers, extractor, encoder, vectors, clock, gate).refine
         on_close[Job.CONSOLIDATE] = self.consolidator.run_job
         if retention.expires_turns:
             on_close[Job.RETAIN] = retention.run_job
 
-        self.conversations = Conversations(ledgers, clock, self.idle_gap, list(on_close))
+        self.conversations = Conversations(ledgers, gate, clock, self.idle_gap, list(on_close))
         refines, erases = Job.REFINE in on_close, settings.forget_requests == "erase"
-        learner = Learner(self.conversations, vectors, clock, encoder, blocked=blocked, refines=refines, erases=erases)
-        reader = Reader(extractor, encoder, vectors, self.report)
-        self.recorder = Recorder(ledgers, reader, learner, clock, blocked, self.idle_gap)
-        self.relearner = Relearner(ledgers, reader, learner, encoder, vectors, blocked)
-        self.notes = Notes(ledgers, encoder, vectors, clock, blocked)
+        learner = Learner(self.conversations, vectors, clock, encoder, gate, refines=refines, erases=erases)
+        reader = Reader(extractor, encoder, vectors, gate, self.report)
+        self.recorder = Recorder(ledgers, reader, learner, gate, clock, self.idle_gap)
+        self.relearner = Relearner(ledgers, reader, learner, encoder, vectors, gate)
+        self.notes = Notes(ledgers, encoder, vectors, gate, clock)
         self.recaller = Recaller(
             ledgers,
             encoder,
@@ -136,12 +139,13 @@ class Runtime:
             ledgers,
             self.recorder,
             clock,
-            export=partial(restore_export, ledgers, encoder, vectors, blocked),
+            export=partial(restore_export, ledgers, encoder, vectors, gate),
             sdk_store=SdkImporter(ledgers, self.recorder, self.notes, self.conversations, clock, encoder).run,
         )
         self.backlog.register(
             {
                 Job.EMBED: partial(embed_missing, ledgers, vectors, clock),
+                Job.BLOCK: self.blocker.run_job,
                 Job.CLOSE: self.conversations.close_untouched,
                 **dict.fromkeys((Job.SCRUB, Job.COMPACT), partial(scrub, self.database, clock)),
                 **on_close,

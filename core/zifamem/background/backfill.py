@@ -21,6 +21,8 @@ def embed_missing(ledgers: Ledgers, vectors: Vectors, clock: Clock, pair: int) -
         turns, memories = ledger.turns.unembedded(_EMBED_BATCH), ledger.memories.unembedded(_EMBED_BATCH)
     embedded = vectors.embed([search for _, search, _ in turns + memories])
     with ledgers.write(ids, create=False) as ledger:
+        if ledger.pair.id != pair:  # the user was erased meanwhile
+            return None
         if ledger.pair.space_id != vectors.space_id:
             raise vectors.mismatch()
         for at, ((number, _, version), search) in enumerate(zip(turns + memories, embedded, strict=True)):

@@ -14,6 +14,7 @@ from zifamem.storage.work import Job, PendingWork
 
 # Index writes wait this long, so that a chat's turns go in batches. Recall doesn't wait for them.
 _INDEX_DELAY = timedelta(seconds=2)
+_VECTOR_SECONDS = 3  # how long an erasure waits for another worker to bring the vectors up to date
 
 
 class Backlog:
@@ -46,10 +47,14 @@ class Backlog:
     def wake(self) -> None:
         self._worker.wake()
 
+    def finish(self, kind: Job, pairs: Collection[int]) -> list[PendingWork]:
+        return self._worker.finish([kind], pairs)
+
     def finish_erasure(self, pairs: Collection[int]) -> None:
         """Whatever fails here stays in the table of pending work."""
+        self.finish(Job.SCRUB, pairs)
         index_jobs = [self._index.job] if self._index and self._index.is_attached else []
-        self._worker.finish([Job.EMBED, Job.SCRUB, *index_jobs], pairs)
+        self._worker.finish([Job.EMBED, *index_jobs], pairs, timeout=_VECTOR_SECONDS)
 
     def pending(self) -> list[PendingWork]:
         with self._database.transaction() as connection:

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from zifamem.records.errors import Report, StoreError, describe
 from zifamem.storage import work
 from zifamem.storage.database import Database
-from zifamem.storage.work import PendingWork
+from zifamem.storage.work import Job, PendingWork
 
 # Does a bounded slice of the work for one pair, and returns when to run again, or None if it is done.
 Handler = Callable[[int], datetime | None]
@@ -17,6 +17,8 @@ Handler = Callable[[int], datetime | None]
 _POLL_SECONDS = 5
 _FIRST_RETRY, _LAST_RETRY = timedelta(seconds=5), timedelta(hours=1)
 _BATCH = 50
+# A caller waits for these and they can safely run twice at once, so a worker that may have died is not waited out.
+_BRIEF_LEASES: dict[str, float] = {Job.SCRUB: 3, Job.BLOCK: 10}
 
 
 class Worker:
@@ -107,10 +109,11 @@ class Worker:
 
     def _run(self, wanted: PendingWork) -> bool | None:
         """Whether it succeeded, or None if another worker has it."""
-        if wanted.leased_until > time.time():
+        patience = _BRIEF_LEASES.get(wanted.kind, work.LEASE_SECONDS)
+        if not work.is_free(wanted, patience):
             return None
         with self._database.transaction(write=True) as connection:
-            job = work.lease(connection, wanted)
+            job = work.lease(connection, wanted, patience)
         if job is None:
             return None
         again_at: datetime | None = self._clock()

@@ -1,6 +1,6 @@
 """Consolidate one pair: look at what is new without a lock, then apply the changes in one short transaction."""
 
-from collections.abc import Collection
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 
@@ -12,8 +12,10 @@ from zifamem.embedding.encoder import Encoder
 from zifamem.records.clock import Clock
 from zifamem.records.inputs import Ids
 from zifamem.records.kinds import Kind
+from zifamem.records.memories import MemoryRecord
 from zifamem.storage.ledger import unconsolidated_pairs
 from zifamem.storage.ledgers import Ledgers
+from zifamem.storage.rows import Pair
 from zifamem.storage.search_data import searchable_memory
 from zifamem.storage.vectors import Vectors
 from zifamem.tracing import span
@@ -39,14 +41,14 @@ class Consolidator:
         vectors: Vectors,
         retention: Retention,
         clock: Clock,
-        blocked: Collection[str],
+        refusal: Callable[[Pair, MemoryRecord], str | None],
     ) -> None:
         self._ledgers = ledgers
         self._encoder = encoder
         self._vectors = vectors
         self._retention = retention
         self._clock = clock
-        self._blocked = blocked
+        self._refusal = refusal
 
     def due(self) -> list[Ids]:
         """The pairs with something new, or all of them if turns expire."""
@@ -97,8 +99,7 @@ class Consolidator:
             fresh = [
                 draft
                 for draft in drafts
-                if known.get(draft.memory.memory_id) != draft.memory.text
-                and draft.memory.category not in seen.blocked_with(self._blocked)
+                if known.get(draft.memory.memory_id) != draft.memory.text and not self._refusal(seen, draft.memory)
             ]
             searches = self._vectors.try_embed([searchable_memory(draft.memory) for draft in fresh])
             with self._ledgers.write(ids, create=False) as ledger:

@@ -68,7 +68,13 @@ def digest_of(turns: Sequence[ConversationTurn], memories: Sequence[MemoryRecord
 def read_summary(ledger: Ledger, conversation: Conversation) -> SessionSummary:
     digest = conversation.digest
     memories, turns = ledger.memories.get(digest["memories"]), ledger.turns.get(digest.get("said", ()))
-    return summary_of(conversation, ledger.pair.ids, memories, turns)
+    return summary_of(as_shown(ledger, conversation), ledger.pair.ids, memories, turns)
+
+
+def as_shown(ledger: Ledger, conversation: Conversation) -> Conversation:
+    """Less its note and recap, while a withdrawal holds them."""
+    held = ledger.pair.epoch and (conversation.note or conversation.recap) and ledger.holds.on([conversation.number])
+    return replace(conversation, note="", recap="") if held else conversation
 
 
 def summary_of(
@@ -103,13 +109,15 @@ def summary_of(
     )
 
 
-def refresh_summaries(ledger: Ledger, numbers: set[int]) -> None:
-    """Redo these conversations after their turns changed. A recap may tell what is gone, so it goes too."""
+def refresh_summaries(ledger: Ledger, numbers: set[int], *, keep_recaps: bool = False) -> None:
+    """Redo these conversations after their turns changed. A recap may tell what is gone, so by default it goes too."""
     for conversation in ledger.conversations.get(numbers):
         if not ledger.turns.last(conversation=conversation.number):
             ledger.conversations.delete([conversation.number])
         elif conversation.closed or conversation.recap:
-            ledger.conversations.save(summarise(ledger, replace(conversation, recap="")))
+            ledger.conversations.save(
+                summarise(ledger, conversation if keep_recaps else replace(conversation, recap=""))
+            )
 
 
 def _ends_low(turns: Sequence[ConversationTurn], felt: Sequence[ConversationTurn]) -> bool:

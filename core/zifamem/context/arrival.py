@@ -7,7 +7,7 @@ from datetime import datetime, time, timedelta
 import numpy as np
 
 from zifamem.affect.strength import faded
-from zifamem.consolidation.summary import digest_of, summary_of
+from zifamem.consolidation.summary import as_shown, digest_of, summary_of
 from zifamem.consolidation.threads import is_live, outcome_of, subject_of
 from zifamem.context import lines
 from zifamem.context.life import last_turn_rows
@@ -139,7 +139,7 @@ def _summary(search: Search, conversation: Conversation, showable: Mask) -> Sess
     ]
     turns = [number for number in conversation.digest.get("said", ()) if showable[working_set.row_of(number)]]
     return summary_of(
-        conversation,
+        as_shown(ledger, conversation),
         ledger.pair.ids,
         [faded(memory, search.at) for memory in working_set.memories(ledger, memories)],
         working_set.turns(ledger, turns),
@@ -153,8 +153,8 @@ def _last_turns(search: Search, conversation: Conversation) -> list[Conversation
 
 
 def _lets_slip(search: Search, conversation: Conversation) -> bool:
-    """Whether its note or recap, which are free text, touch on something withdrawn or off limits."""
+    """Whether its note or recap, which are free text, touch on a topic that is off limits."""
     if not (said := term_set(f"{conversation.note} {conversation.recap}")):
         return False
     topics = search.ledger.memories.of_kinds((Kind.AVOID,), status=MemoryStatus.CURRENT)
-    return any(key_terms(memory) & said for memory in (*search.ledger.memories.withdrawn(), *topics))
+    return any(key_terms(memory) & said for memory in topics)

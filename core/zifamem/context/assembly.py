@@ -184,16 +184,14 @@ def _echo(search: Search, messages: Sequence[str], idle_gap: timedelta) -> list[
 def _current_conversation(
     search: Search, session_id: str | None, idle_gap: timedelta
 ) -> tuple[Conversation | None, list[ConversationTurn]]:
-    rows = (
-        search.working_set.last_turns(session_id, _RECENT_TURNS) if session_id and not search.ledger.pair.paused else []
-    )
+    rows = search.working_set.last_turns(session_id, _RECENT_TURNS) if session_id else []
     if not rows:
         return None, []
     table = search.working_set.rows[rows]
     conversation = search.ledger.conversations.get([int(table["conversation"][-1])])[0]
     if conversation.ended or search.at - conversation.last_at > idle_gap:
         return None, []
-    ours = (table["conversation"] == conversation.number) & ~search.muted[rows]
+    ours = (table["conversation"] == conversation.number) & ~search.muted[rows] & (not search.ledger.pair.paused)
     return conversation, [
         concealed(turn) for turn in search.working_set.turns(search.ledger, table["number"][ours].tolist())
     ]

@@ -7,7 +7,10 @@ from typing import Protocol, runtime_checkable
 
 from zifamem.embedding.encoder import Encoder
 from zifamem.records.memories import Claim
-from zifamem.records.turns import Speaker
+from zifamem.records.turns import ConversationTurn, Speaker
+from zifamem.text.secrets import mask
+
+_CONTEXT_CHARS = 2000
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +28,12 @@ class Utterance:
         """What the agent said just before, if this answers it."""
         answers = self.speaker is Speaker.USER and self.earlier and self.earlier[0][0] is Speaker.AGENT
         return self.earlier[0][1] if answers else ""
+
+
+def utterance_of(turn: ConversationTurn, earlier: Sequence[ConversationTurn], encoder: Encoder) -> Utterance:
+    readable = (said for said in earlier if said.eligible and not (said.withdrawal_id or said.redacted))
+    before = [(said.speaker, mask(said.text[-_CONTEXT_CHARS:])) for said in readable if said.text.strip()]
+    return Utterance(mask(turn.text), turn.speaker, turn.local_time, encoder, before)
 
 
 @runtime_checkable

@@ -16,7 +16,7 @@ from zifamem.records.kinds import BOUNDARIES, Kind, Request
 from zifamem.records.memories import SURE
 from zifamem.records.turns import Speaker
 from zifamem.text.secrets import is_masked
-from zifamem.text.segments import Span, sentence_spans
+from zifamem.text.segments import BETWEEN_CLAUSES, Span, sentence_spans
 from zifamem.text.terms import term_set
 from zifamem.text.traits import FIRST_PERSON
 
@@ -24,12 +24,6 @@ _LONGEST_SENTENCE, _LONGEST_LEAD_IN, _LONGEST_RUN_ON = 200, 120, 400
 _BARE_NAME_WORDS = 3
 _LEANS, _MAY_LEAN = 0.4, 0.15
 ABOUT_SOMEONE = frozenset({Kind.PERSON, Kind.PET, Kind.LOSS})
-_BETWEEN_CLAUSES = re.compile(
-    r"(?:\s*(?:[;–—]|,(?= (?:and|but|so|or|then|also|i|im|ive|my|we|he|she|they|it|its)\b)|(?<= )-+ )"
-    r"\s*(?:(?:and|but|so|also) )*"
-    r"| (?:and|but|so|anyway|also)(?: then| also)? (?=(?:i|im|ive|my|we|our|he|hes|she|shes|they|it|its|now)\b))",
-    re.IGNORECASE,
-)
 _BETWEEN_CLAIMS = re.compile(
     r"\s*(?:[,;:–—]|(?<= )-+ |\b(?:and|but|so|also|plus)\b)(?:\s*\b(?:and|but|so|also)\b)*\s*", re.IGNORECASE
 )
@@ -131,7 +125,7 @@ def _around(sentences: list[Span], start: int, end: int) -> Span:
 
 def _cut(text: str, end: int, start: int) -> Span:
     """Where one claim's clause stops and the next one's starts, given where the claims themselves do."""
-    joints = [*_BETWEEN_CLAUSES.finditer(text, end, start + 6)] or [*_BETWEEN_CLAIMS.finditer(text, end, start)]
+    joints = [*BETWEEN_CLAUSES.finditer(text, end, start + 6)] or [*_BETWEEN_CLAIMS.finditer(text, end, start)]
     if joints := [joint for joint in joints if joint.end() <= start]:
         return joints[-1].span()
     return len(text[:start].rstrip()), start
@@ -140,8 +134,8 @@ def _cut(text: str, end: int, start: int) -> Span:
 def _clauses(text: str, sentence: Span, core: Span, longest: int) -> Span:
     """The sentence, less as many of its outer clauses as must go for it to be short enough."""
     low, high = sentence
-    before = [joint.end() for joint in _BETWEEN_CLAUSES.finditer(text, low, high) if joint.end() <= core[0]]
-    after = [joint.start() for joint in _BETWEEN_CLAUSES.finditer(text, core[1], high)]
+    before = [joint.end() for joint in BETWEEN_CLAUSES.finditer(text, low, high) if joint.end() <= core[0]]
+    after = [joint.start() for joint in BETWEEN_CLAUSES.finditer(text, core[1], high)]
     while high - low > longest and (before or after):
         if before and (not after or core[0] - low >= high - core[1]):
             low = before.pop(0)

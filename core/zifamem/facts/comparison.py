@@ -117,18 +117,12 @@ def says_more(old: MemoryRecord, new: MemoryRecord, encoder: Encoder) -> bool:
     return _could_repeat(new, old) and judge(new.text, old.text, encoder).same >= _SAME_WORDS
 
 
-def reveals(memory: MemoryRecord, other: MemoryRecord, encoder: Encoder) -> bool:
-    """Whether `other` gives `memory` away, so that it can't stay once that is forgotten."""
-    if not same_scope(memory, other) or (other.kind in BOUNDARIES and memory.kind not in BOUNDARIES):
+def is_repeat(memory: MemoryRecord, other: MemoryRecord) -> bool:
+    """Whether they hold the same value, or one is the other's ending."""
+    if not same_scope(memory, other) or key_terms(memory) != key_terms(other):
         return False
-    keys = key_terms(memory)
-    if keys == key_terms(other) and (other.kind == memory.kind or (other.kind in ENDINGS) != (memory.kind in ENDINGS)):
-        return _people(memory) == _people(other) and memory.event_date == other.event_date
-    if not subject_terms(memory) <= subject_terms(other) | term_set(other.words):
-        return False
-    if memory.kind == Kind.HEALTH and memory.value and other.kind in ENDINGS | {Kind.HEALTH}:
-        return True
-    return judge(other.words, memory.text, encoder).same >= _SAME_WORDS
+    alike = other.kind == memory.kind or (other.kind in ENDINGS) != (memory.kind in ENDINGS)
+    return alike and _people(memory) == _people(other) and memory.event_date == other.event_date
 
 
 def may_replace(old: MemoryRecord, new: MemoryRecord) -> bool:

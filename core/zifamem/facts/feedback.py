@@ -5,17 +5,10 @@ from dataclasses import replace
 from datetime import datetime
 
 from zifamem.affect.strength import nudged, rehearsed
-from zifamem.embedding.encoder import Encoder
 from zifamem.facts.comparison import key_terms
-from zifamem.facts.drafts import draft_memory
-from zifamem.facts.reconcile import admit
-from zifamem.records.inputs import Ids
-from zifamem.records.memories import Claim, MemoryRecord, Origin
-from zifamem.records.turns import ConversationTurn, Speaker
+from zifamem.records.memories import MemoryRecord
+from zifamem.records.turns import ConversationTurn
 from zifamem.storage.ledger import Ledger
-from zifamem.storage.ledgers import Ledgers
-from zifamem.storage.search_data import UNSEARCHABLE, searchable_memory
-from zifamem.storage.vectors import Vectors
 from zifamem.text.terms import term_set
 
 SUPPORT_STYLES = {
@@ -70,27 +63,6 @@ def reaction_targets(ledger: Ledger, memory_ids: Sequence[str], turn_id: str | N
     """The ids of those that exist, of these memories and the ones that this reply used."""
     reply = None if turn_id is None else ledger.turns.last(turn_id=turn_id)
     return [memory.memory_id for memory in ledger.memories.with_ids([*memory_ids, *(reply.used if reply else ())])]
-
-
-def apply_feedback(
-    ledgers: Ledgers,
-    encoder: Encoder,
-    vectors: Vectors,
-    ids: Ids,
-    memory_ids: Sequence[str],
-    *,
-    reaction: str | None,
-    support: Claim | None,
-    at: datetime,
-) -> None:
-    """Pass a reaction on to the memories, and remember the kind of support that the user wants."""
-    style = draft_memory(support, ConversationTurn(*ids, "", Speaker.USER, "", at), Origin.APP) if support else None
-    search = vectors.try_embed([searchable_memory(style)])[0] if style else UNSEARCHABLE
-    with ledgers.write(ids, create=bool(style)) as ledger:
-        if reaction:
-            react(ledger, ledger.memories.with_ids(memory_ids), reaction, at)
-        if style and not ledger.pair.paused:
-            admit(ledger, encoder, style, vectors.storable(ledger, search), ())
 
 
 def adjust_memory(

@@ -1,6 +1,6 @@
 """Fit a new memory in with the rest: add to the one it repeats, replace those it contradicts, or join history."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -44,9 +44,10 @@ def admit(
     return _act_on(ledger, encoder, memory, bearings)
 
 
-def settle(ledger: Ledger, encoder: Encoder, memory: MemoryRecord) -> MemoryRecord:
+def settle(ledger: Ledger, encoder: Encoder, memory: MemoryRecord, *, apart_from: Container[int] = ()) -> MemoryRecord:
     """Of two memories that cannot both be true, the one said later stays current. Ties go by arrival."""
-    return _act_on(ledger, encoder, memory, _bearings(memory, related(ledger, memory), encoder))
+    others = [other for other in related(ledger, memory) if other.number not in apart_from]
+    return _act_on(ledger, encoder, memory, _bearings(memory, others, encoder))
 
 
 def related(ledger: Ledger, memory: MemoryRecord) -> list[MemoryRecord]:

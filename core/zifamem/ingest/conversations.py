@@ -7,6 +7,8 @@ from datetime import datetime, timedelta
 from zifamem.consolidation.summary import read_summary, summarise
 from zifamem.consolidation.threads import close_threads
 from zifamem.facts.reconcile import supersede
+from zifamem.privacy.consent import Gate
+from zifamem.privacy.transcripts import erase_fleeting, erase_idle_fleeting
 from zifamem.records.clock import Clock
 from zifamem.records.errors import InvalidInputError
 from zifamem.records.inputs import Ids
@@ -22,8 +24,11 @@ from zifamem.text.secrets import conceal
 class Conversations:
     """`follow_ups` are the jobs to ask for whenever one closes."""
 
-    def __init__(self, ledgers: Ledgers, clock: Clock, idle_gap: timedelta, follow_ups: Sequence[Job]) -> None:
+    def __init__(
+        self, ledgers: Ledgers, gate: Gate, clock: Clock, idle_gap: timedelta, follow_ups: Sequence[Job]
+    ) -> None:
         self._ledgers = ledgers
+        self._gate = gate
         self._clock = clock
         self._idle_gap = idle_gap
         self._follow_ups = follow_ups
@@ -58,6 +63,7 @@ class Conversations:
         for conversation in ledger.conversations.find(closed=False):
             if conversation.last_at + self._idle_gap < at:
                 self.close(ledger, conversation)
+        erase_idle_fleeting(ledger, at, self._idle_gap)
 
     def close_untouched(self, pair: int) -> datetime | None:
         """The background job. It goes by when turns arrived, so that it leaves an import of old chat in peace."""
@@ -70,16 +76,18 @@ class Conversations:
                     self.close(ledger, conversation)
                 else:
                     due.append(conversation.touched_at + self._idle_gap)
+            due += erase_idle_fleeting(ledger, self._clock.now(), self._idle_gap)
         return min(due, default=None)
 
     def end(self, ledger: Ledger, session_id: str) -> None:
         """Close the session's conversations for good, so that no later turn joins them."""
         for conversation in ledger.conversations.find(session_id=session_id, closed=False):
             self.close(ledger, replace(conversation, ended=True))
+        erase_fleeting(ledger, session_id)
 
     def leave(self, ids: Ids, session_id: str, note: str | None, at: datetime) -> SessionSummary:
-        note = None if note is None else conceal(note)
-        with self._ledgers.write(ids, create=False) as ledger:
+        with self._ledgers.write(ids, create=False, wait_for_scrub=True) as ledger:
+            note = note and self._gate.cleared(conceal(note), self._gate.blocked(ledger.pair))
             self.end(ledger, session_id)
             latest = ledger.conversations.last(session_id=session_id)
             if latest is None and note and not ledger.pair.paused:

@@ -1,12 +1,13 @@
 """A turn on its way in: check what the caller gave, then add what the store knows of its surroundings."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 from uuid import uuid4
 from zoneinfo import ZoneInfo
 
+from zifamem.privacy.consent import NO_LIMITS, Limits
 from zifamem.records.clock import Clock
 from zifamem.records.emotion import EmotionSignal
 from zifamem.records.errors import InvalidInputError
@@ -23,7 +24,7 @@ from zifamem.records.inputs import (
     check_text,
     check_zone,
 )
-from zifamem.records.turns import LEAD_IN_TURNS, ConversationTurn
+from zifamem.records.turns import ConversationTurn, with_earlier
 from zifamem.storage.ledger import Ledger
 
 
@@ -35,7 +36,7 @@ class NewTurn:
     overwrite: bool = False  # other words under the same id are an edit, not an error
     # Set from the store, so that reading the turn needs none.
     earlier: Sequence[ConversationTurn] = ()  # the few turns before it in its conversation, nearest first
-    blocked: Collection[str] = ()
+    limits: Limits = NO_LIMITS
 
     @property
     def ids(self) -> Ids:
@@ -101,10 +102,6 @@ def localised(clock: Clock, ledger: Ledger, new: NewTurn) -> ConversationTurn:
     return replace(new.turn, turn_id=new.turn.turn_id or uuid4().hex, created_at=at.astimezone(UTC), utc_offset=offset)
 
 
-def in_context(turns: Sequence[ConversationTurn], blocked: Collection[str] = ()) -> Iterator[NewTurn]:
+def in_context(turns: Sequence[ConversationTurn], limits: Limits = NO_LIMITS) -> Iterator[NewTurn]:
     """Stored turns, ready to be read again: each with those before it in its conversation, and its stored emotion."""
-    earlier: dict[int, Sequence[ConversationTurn]] = {}
-    for turn in turns:
-        before = earlier.get(turn.conversation, ())
-        yield NewTurn(turn, turn.emotion, earlier=before, blocked=blocked)
-        earlier[turn.conversation] = [turn, *before][:LEAD_IN_TURNS]
+    return (NewTurn(turn, turn.emotion, earlier=before, limits=limits) for turn, before in with_earlier(turns))

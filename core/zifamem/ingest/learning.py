@@ -1,6 +1,6 @@
 """The quick half of recording a turn, inside the pair's transaction: store it, and act on its claims."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
@@ -14,9 +14,12 @@ from zifamem.facts.taking_back import lift_boundary, take_back
 from zifamem.facts.unlearning import unlearn
 from zifamem.ingest.conversations import Conversations
 from zifamem.ingest.reading import Finding, Reading, finding_of
-from zifamem.privacy.forgetting import erase_withdrawal
+from zifamem.privacy.consent import Gate
+from zifamem.privacy.forgetting import erase_withdrawn, trace_withdrawal
 from zifamem.privacy.redaction import GAP, is_blank
 from zifamem.privacy.requests import honour_request, last_said
+from zifamem.privacy.traces import Tracer
+from zifamem.privacy.withdrawal import hold_like
 from zifamem.records.clock import Clock
 from zifamem.records.emotion import NEUTRAL
 from zifamem.records.kinds import BOUNDARIES, KINDS, Kind, Request
@@ -41,8 +44,8 @@ class Learner:
         vectors: Vectors,
         clock: Clock,
         encoder: Encoder,
+        gate: Gate,
         *,
-        blocked: Collection[str],
         refines: bool,
         erases: bool,
     ) -> None:
@@ -50,19 +53,23 @@ class Learner:
         self._vectors = vectors
         self._clock = clock
         self._encoder = encoder
-        self._blocked = blocked
+        self._gate = gate
         self._refines = refines
         self._erases = erases
 
     def store_turn(self, ledger: Ledger, reading: Reading, previous: ConversationTurn | None) -> ConversationTurn:
         now = self._clock.now()
         conversation = self._conversations.joined_by(ledger, reading.turn, now)
+        answered = None
         if previous and previous.conversation == conversation.number and reading.turn.speaker is Speaker.AGENT:
-            reading = _as_reply_to(reading, previous)
+            answered = previous if previous.speaker is Speaker.USER else None
+        reading = _as_reply_to(reading, answered) if answered else reading
         story = _Story.of(reading.findings, conversation.in_story, marked=_is_marked(ledger, reading.turn))
         conversation = replace(conversation, in_story=story.goes_on)
         turn = replace(reading.turn, conversation=conversation.number, story=story.holds_turn)
         turn = ledger.turns.add(turn, self._vectors.storable(ledger, reading.search))
+        if answered and answered.withdrawal_id:
+            hold_like(ledger, turn, answered)
         # Turning an LLM on later must not send it the whole past.
         awaits_llm = self._refines or conversation.refined_to < conversation.last_turn
         ledger.conversations.save(
@@ -102,6 +109,8 @@ class Learner:
             story=old.story or new.story,
         )
         ledger.turns.save(turn, self._vectors.storable(ledger, reading.search))
+        if turn.withdrawal_id:  # which of the new words tell the fact is unknown
+            hold_like(ledger, turn, old)
         turn = self._learn(ledger, turn, _Story.of(findings, False, marked=turn.story).findings)
         refresh_summaries(ledger, {turn.conversation})
         return turn
@@ -138,9 +147,8 @@ class Learner:
                 withdrawals.append(self._withdraw_asked(ledger, turn, found))
             else:
                 store_finding(ledger, self._encoder, self._vectors, found, turn, story=story)
-        if self._erases:
-            for withdrawal_id in filter(None, withdrawals):
-                erase_withdrawal(ledger, withdrawal_id, self._encoder)
+        for withdrawal_id in withdrawals if self._erases else ():
+            erase_withdrawn(ledger, trace_withdrawal(ledger, Tracer(self._encoder), withdrawal_id), withdrawal_id)
         return ledger.turns.get([turn.number])[0] if withdrawals else turn
 
     def _keep_last_said(self, ledger: Ledger, request: ConversationTurn) -> None:
@@ -160,13 +168,13 @@ class Learner:
             and not secret_spans(said.text)
         ):
             claim = Claim(Kind.NOTE, said.text.strip(), 0, len(said.text), requested=True)
-            if KINDS[Kind.NOTE].category not in ledger.pair.blocked_with(self._blocked):
+            if KINDS[Kind.NOTE].category not in self._gate.blocked(ledger.pair):
                 store_finding(ledger, self._encoder, self._vectors, finding_of(claim, said), said, story=said.story)
 
-    def _withdraw_asked(self, ledger: Ledger, turn: ConversationTurn, request: Finding) -> str | None:
+    def _withdraw_asked(self, ledger: Ledger, turn: ConversationTurn, request: Finding) -> str:
         stored, vectors = ledger.turns.get([turn.number])[0], request.search.vectors
         vector = vectors[0] if request.claim.value and vectors is not None else None
-        return honour_request(ledger, stored, request.claim.value, vector, self._vectors.calibration, self._encoder)
+        return honour_request(ledger, stored, request.claim, vector, Tracer(self._encoder))
 
 
 def store_finding(
@@ -209,8 +217,6 @@ def _is_marked(ledger: Ledger, turn: ConversationTurn) -> bool:
 
 def _as_reply_to(reading: Reading, previous: ConversationTurn) -> Reading:
     """A reply tends to repeat what it answers, so it shares that turn's fate."""
-    if previous.speaker is not Speaker.USER:
-        return reading
     if previous.withdrawal_id:
         return Reading(replace(reading.turn, withdrawal_id=previous.withdrawal_id), reading.search)
     if previous.redacted and is_blank(previous.text):

@@ -8,23 +8,24 @@ from dataclasses import dataclass, field, replace
 from zifamem.affect.emotion_head import read_emotion
 from zifamem.embedding.encoder import Encoder
 from zifamem.extraction.local import HeuristicMemoryExtractor
-from zifamem.extraction.protocol import MemoryExtractor, Utterance
+from zifamem.extraction.protocol import MemoryExtractor, Utterance, utterance_of
 from zifamem.extraction.signs import read_signs
 from zifamem.facts.drafts import draft_memory
 from zifamem.ingest.incoming import NewTurn
-from zifamem.privacy.redaction import cut, is_blank
-from zifamem.records.emotion import NEUTRAL
+from zifamem.privacy.consent import HONOURED, NO_LIMITS, Gate, Limits, paused_spans, refused_spans
+from zifamem.privacy.redaction import Cut, is_blank
+from zifamem.records.emotion import NEUTRAL, EmotionSignal
 from zifamem.records.errors import InvalidInputError, Report
-from zifamem.records.kinds import AGENT_KINDS, CLAIM_KINDS, KINDS, REQUESTS, Kind, Request
+from zifamem.records.kinds import AGENT_KINDS, CLAIM_KINDS, REQUESTS, Request
 from zifamem.records.memories import Claim, MemoryRecord, Origin
+from zifamem.records.quotes import split_lead_in
 from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.storage.search_data import UNSEARCHABLE, SearchData, searchable_memory, searchable_turn
 from zifamem.storage.vectors import Vectors
-from zifamem.text.secrets import mask
+from zifamem.text.secrets import covered, implied_secrets
 
 _CHUNK = 24  # turns whose encodings all still fit the encoder's cache when their vectors are asked for
 _FELT_PASSAGES = 3
-_CONTEXT_CHARS = 2000
 _RISK = 0.5
 _CITE_NOTHING = frozenset({Request.DISPUTE, Request.PLAY, Request.UNPLAY})
 
@@ -43,10 +44,15 @@ class Reading:
     turn: ConversationTurn
     search: SearchData
     findings: list[Finding] = field(default_factory=list)
+    withheld: bool = False  # some of its words may not be kept
+    dropped: bool = False  # and so there is no turn to store
 
 
 class Reader:
-    def __init__(self, extractor: MemoryExtractor, encoder: Encoder, vectors: Vectors, report: Report) -> None:
+    def __init__(
+        self, extractor: MemoryExtractor, encoder: Encoder, vectors: Vectors, gate: Gate, report: Report
+    ) -> None:
+        self._gate = gate
         self._extractor = extractor
         self._encoder = encoder
         self._vectors = vectors
@@ -54,14 +60,16 @@ class Reader:
 
     def read(self, turns: Sequence[NewTurn]) -> list[Reading]:
         def read_chunk(start: int) -> list[Reading]:
-            readings = [self._read_one(new) for new in turns[start : start + _CHUNK]]
+            readings = [self.read_one(new) for new in turns[start : start + _CHUNK]]
             items = [
                 item for reading in readings for item in (reading.search, *(found.search for found in reading.findings))
             ]
             embedded = iter(self._vectors.try_embed(items))
             return [
-                Reading(
-                    reading.turn, next(embedded), [replace(found, search=next(embedded)) for found in reading.findings]
+                replace(
+                    reading,
+                    search=next(embedded),
+                    findings=[replace(found, search=next(embedded)) for found in reading.findings],
                 )
                 for reading in readings
             ]
@@ -71,35 +79,44 @@ class Reader:
         with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
             return [reading for chunk in pool.map(read_chunk, range(0, len(turns), _CHUNK)) for reading in chunk]
 
-    def _read_one(self, new: NewTurn) -> Reading:
-        turn, search = new.turn, searchable_turn(new.turn)
-        utterance = self._utterance(new, search.text)
+    def read_one(self, new: NewTurn) -> Reading:
+        """With no vectors yet. What may not be kept is already gone from the turn, and from its claims."""
+        turn, limits = new.turn, new.limits
+        if limits.paused and turn.speaker is not Speaker.USER:
+            return Reading(turn, UNSEARCHABLE, withheld=True, dropped=True)
+        before = [(said.speaker is turn.speaker, said.text) for said in new.earlier]
+        if secrets := implied_secrets(turn.text, before):
+            turn = replace(turn, text=covered(turn.text, secrets), redacted=True)
+        search, utterance = searchable_turn(turn), utterance_of(turn, new.earlier, self._encoder)
         claims = self._claims(utterance) if search.spans and turn.speaker is not Speaker.OTHER else []
-        passages = search.texts or [turn.text[:600]] * bool(turn.text.strip())
-        emotion = new.emotion or read_emotion(
-            passages[:_FELT_PASSAGES], self._encoder, {claim.kind for claim in claims}
-        )
-        signs = list(read_signs(utterance)) if search.spans and turn.speaker is Speaker.USER else []
-        if not emotion.risk and any(sentence.risk >= _RISK for sentence in signs):
-            emotion = replace(emotion, risk=True)
-        turn = replace(turn, emotion=emotion, telling=round(max((one.telling for one in signs), default=0), 3))
-        if refused := [
-            claim for claim in claims if isinstance(claim.kind, Kind) and KINDS[claim.kind].category in new.blocked
-        ]:
-            claims = [claim for claim in claims if claim not in refused]
-            # A request that shares words with a refused claim must not keep them from being cut.
-            spared = [(claim.start, claim.start if claim.kind in _CITE_NOTHING else claim.end) for claim in claims]
-            text, spans = cut(turn.text, [(claim.start, claim.end) for claim in refused], spared)
-            claims = [replace(claim, start=start, end=end) for claim, (start, end) in zip(claims, spans, strict=True)]
-            turn = replace(turn, text=text, redacted=True, emotion=NEUTRAL if is_blank(text) else emotion)
-            search = UNSEARCHABLE if is_blank(text) else searchable_turn(turn)
-        return Reading(turn, search, [finding_of(claim, turn) for claim in claims])
+        claimed = [(claim.kind, (claim.start, claim.end)) for claim in claims]
+        refused = refused_spans(utterance, claimed, limits.blocked) if limits.blocked else []
+        if limits.paused:
+            refused = paused_spans(turn.text, claimed)
+        turn = _with_signs(turn, new.emotion, utterance, search, claims)
+        cut = Cut(turn.text, refused)
+        if limits.paused and not any(kind in HONOURED for kind, _ in claimed):
+            return Reading(turn, UNSEARCHABLE, withheld=True, dropped=True)
+        if limits != NO_LIMITS:
+            claims = [left for claim in claims if (left := self._allowed(claim, cut, limits))]
+        if cut.text != turn.text:
+            # How it felt, and how much it told, would be of the words that are gone.
+            emotion = NEUTRAL if is_blank(cut.text) else new.emotion or read_emotion([cut.text[:600]], self._encoder)
+            turn = replace(turn, text=cut.text, redacted=True, emotion=emotion, telling=0)
+            turn = replace(turn, metadata={}) if limits.paused else turn
+            search = UNSEARCHABLE if is_blank(cut.text) else searchable_turn(turn)
+        return Reading(turn, search, [finding_of(claim, turn) for claim in claims], withheld=turn.text != new.turn.text)
 
-    def _utterance(self, new: NewTurn, text: str) -> Utterance:
-        turn = new.turn
-        readable = (said for said in new.earlier if said.eligible and not (said.withdrawal_id or said.redacted))
-        earlier = [(said.speaker, mask(said.text[-_CONTEXT_CHARS:])) for said in readable if said.text.strip()]
-        return Utterance(text, turn.speaker, turn.local_time, self._encoder, earlier)
+    def _allowed(self, claim: Claim, cut: Cut, limits: Limits) -> Claim | None:
+        if claim.kind in _CITE_NOTHING:
+            return None if limits.paused else replace(claim, start=(at := cut.moved(claim.start)), end=at + 1)
+        left = cut.left_of((claim.start, claim.end))
+        if len(left) != 1 or left[0][1] - left[0][0] != claim.end - claim.start:
+            return None
+        lead_in, words = split_lead_in(claim.text)
+        if lead_in and (limits.paused or self._gate.cleared(lead_in, limits.blocked) != lead_in):
+            claim = replace(claim, text=words)
+        return replace(claim, start=left[0][0], end=left[0][1])
 
     def _claims(self, utterance: Utterance) -> list[Claim]:
         text = utterance.text
@@ -118,6 +135,18 @@ class Reader:
             for claim in claims
             if utterance.speaker is Speaker.USER or claim.kind in AGENT_KINDS
         ]
+
+
+def _with_signs(
+    turn: ConversationTurn, given: EmotionSignal | None, utterance: Utterance, search: SearchData, claims: list[Claim]
+) -> ConversationTurn:
+    """The turn with how it felt, and how much it tells."""
+    passages = search.texts or [turn.text[:600]] * bool(turn.text.strip())
+    emotion = given or read_emotion(passages[:_FELT_PASSAGES], utterance.encoder, {claim.kind for claim in claims})
+    signs = list(read_signs(utterance)) if search.spans and turn.speaker is Speaker.USER else []
+    if not emotion.risk and any(sentence.risk >= _RISK for sentence in signs):
+        emotion = replace(emotion, risk=True)
+    return replace(turn, emotion=emotion, telling=round(max((one.telling for one in signs), default=0), 3))
 
 
 def finding_of(claim: Claim, turn: ConversationTurn, origin: Origin = Origin.LOCAL) -> Finding:

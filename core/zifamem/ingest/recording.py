@@ -1,6 +1,6 @@
 """Record turns: look at their surroundings, read them with no lock held, then store them all in one transaction."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from itertools import pairwise, takewhile
@@ -9,7 +9,9 @@ from typing import Any
 from zifamem.ingest.incoming import NewTurn, in_context, localised
 from zifamem.ingest.learning import Learner
 from zifamem.ingest.reading import Reader, Reading
+from zifamem.privacy.consent import Gate
 from zifamem.privacy.redaction import GAP
+from zifamem.privacy.requests import note_unheard
 from zifamem.records.clock import Clock
 from zifamem.records.errors import InvalidInputError
 from zifamem.records.inputs import Ids
@@ -21,20 +23,10 @@ from zifamem.tracing import span
 
 class Recorder:
     def __init__(
-        self,
-        ledgers: Ledgers,
-        reader: Reader,
-        learner: Learner,
-        clock: Clock,
-        blocked: Collection[str],
-        idle_gap: timedelta,
+        self, ledgers: Ledgers, reader: Reader, learner: Learner, gate: Gate, clock: Clock, idle_gap: timedelta
     ) -> None:
-        self._ledgers = ledgers
-        self._reader = reader
-        self._learner = learner
-        self._clock = clock
-        self._blocked = blocked
-        self._idle_gap = idle_gap
+        self._ledgers, self._reader, self._learner, self._gate = ledgers, reader, learner, gate
+        self._clock, self._idle_gap = clock, idle_gap
 
     def record(self, turns: Sequence[NewTurn]) -> list[ConversationTurn]:
         with span("record") as counts:
@@ -56,7 +48,7 @@ class Recorder:
             with self._ledgers.read(ids) as ledger:
                 self._survey(ledger, theirs, survey)
         readings = dict(zip(survey.unread, self._reader.read(list(survey.unread.values())), strict=True))
-        return Batch(self._learner, turns, survey, readings)
+        return Batch(self._reader, self._learner, self._gate, turns, survey, readings)
 
     def edit(self, ids: Ids, turn_id: str, text: str, metadata: dict[str, Any] | None) -> ConversationTurn:
         with self._ledgers.read(ids) as ledger:
@@ -71,7 +63,7 @@ class Recorder:
         with self._ledgers.write(ids) as ledger:
             ledger.conversations.mark_story(session_id)
             said = ledger.turns.find(session_id=session_id)
-            real = [new for new in in_context(said, ledger.pair.blocked_with(self._blocked)) if not new.turn.story]
+            real = [new for new in in_context(said) if not new.turn.story]
         readings = self._reader.read(real)
         with self._ledgers.write(ids) as ledger:
             for reading in readings:
@@ -82,7 +74,7 @@ class Recorder:
     def _survey(self, ledger: Ledger, turns: dict[int, NewTurn], survey: "_Survey") -> None:
         erased = ledger.erased.among((new.turn.text, new.turn.turn_id) for new in turns.values() if new.turn.turn_id)
         latest: dict[str, list[ConversationTurn]] = {}  # each session's last few turns, nearest first
-        blocked = ledger.pair.blocked_with(self._blocked)
+        limits = self._gate.limits(ledger.pair)
         for at, new in turns.items():
             turn = localised(self._clock, ledger, new)
             if turn.session_id not in latest:
@@ -93,12 +85,10 @@ class Recorder:
                 survey.known[at] = old or replace(turn, text=GAP, redacted=True)
             elif old and _is_same(old, new):
                 survey.known[at] = old
-            elif ledger.pair.paused:
-                survey.known[at] = turn
             else:
                 before = ledger.turns.before(old, limit=LEAD_IN_TURNS) if old else latest[turn.session_id]
                 turn = replace(turn, created_at=old.created_at, utc_offset=old.utc_offset) if old else turn
-                survey.unread[at] = replace(new, turn=turn, earlier=self._leading_up(turn, before), blocked=blocked)
+                survey.unread[at] = replace(new, turn=turn, earlier=self._leading_up(turn, before), limits=limits)
                 if not old:
                     latest[turn.session_id] = [turn, *before][:LEAD_IN_TURNS]
 
@@ -122,10 +112,16 @@ class Batch:
     """Turns that have been read, and can now be stored one by one in the caller's transaction."""
 
     def __init__(
-        self, learner: Learner, turns: Sequence[NewTurn], survey: _Survey, readings: dict[int, Reading]
+        self,
+        reader: Reader,
+        learner: Learner,
+        gate: Gate,
+        turns: Sequence[NewTurn],
+        survey: _Survey,
+        readings: dict[int, Reading],
     ) -> None:
-        self._learner, self._turns, self._readings = learner, turns, readings
-        self._known, self._previous = survey.known, survey.previous
+        self._reader, self._learner, self._gate, self._turns, self._readings = reader, learner, gate, turns, readings
+        self._known, self._unread, self._previous = survey.known, survey.unread, survey.previous
 
     @property
     def is_known(self) -> bool:
@@ -142,7 +138,10 @@ class Batch:
         if new.timezone and new.timezone != ledger.pair.timezone:
             update_user(ledger.pair.connection, ledger.pair.user_id, timezone=new.timezone)
             ledger.pair.timezone = new.timezone
-        if ledger.pair.paused:
+        if (limits := self._gate.limits(ledger.pair)) != self._unread[at].limits:  # changed since it was read
+            reading = self._readings[at] = self._reader.read_one(replace(self._unread[at], limits=limits))
+        if reading.dropped:
+            note_unheard(ledger, reading.turn)
             return reading.turn
         if new.turn.turn_id and (old := ledger.turns.last(turn_id=new.turn.turn_id)):
             return old if _is_same(old, new) else self._learner.rewrite_turn(ledger, old, reading)
@@ -153,9 +152,9 @@ class Batch:
     def knows(self, at: int) -> bool:
         return at in self._known
 
-    def was_erased(self, at: int, stored: ConversationTurn) -> bool:
-        """Whether the turn's words were erased, as against cut short by a blocked category."""
-        return stored.redacted and (at in self._known or stored.text != self._readings[at].turn.text)
+    def withheld(self, at: int) -> bool:
+        """Whether some of the turn's words were paused, blocked or secret. Ask after storing it."""
+        return at in self._readings and self._readings[at].withheld
 
 
 def _is_same(old: ConversationTurn, new: NewTurn) -> bool:

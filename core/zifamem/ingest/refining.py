@@ -1,6 +1,6 @@
 """The background job that has an LLM read finished conversations, a chunk a call."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -11,8 +11,9 @@ from zifamem.facts.comparison import key_terms, may_replace
 from zifamem.facts.reconcile import supersede
 from zifamem.ingest.learning import store_finding
 from zifamem.ingest.reading import Finding, finding_of
+from zifamem.privacy.consent import Gate
 from zifamem.records.clock import Clock
-from zifamem.records.kinds import BOUNDARIES, KINDS, Kind
+from zifamem.records.kinds import BOUNDARIES
 from zifamem.records.memories import MemoryRecord, MemoryStatus, Origin
 from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.storage.ledger import Ledger
@@ -33,14 +34,14 @@ class Refiner:
         encoder: Encoder,
         vectors: Vectors,
         clock: Clock,
-        blocked: Collection[str],
+        gate: Gate,
     ) -> None:
         self._ledgers = ledgers
         self._extractor = extractor
         self._encoder = encoder
         self._vectors = vectors
         self._clock = clock
-        self._blocked = blocked
+        self._gate = gate
 
     def refine(self, pair: int) -> datetime | None:
         ids = self._ledgers.ids_of(pair)
@@ -73,13 +74,14 @@ class Refiner:
                 latest
                 and (ledger.pair.id, ledger.pair.epoch, latest.refined_to) == (pair, epoch, conversation.refined_to)
                 and unchanged
+                and not ledger.pair.paused
             ):
-                blocked = ledger.pair.blocked_with(self._blocked)
-                allowed = [KINDS[Kind(proposal.claim.kind)].category not in blocked for proposal in proposals]
+                allowed = [not (found.memory and self._gate.refusal(ledger.pair, found.memory)) for found in findings]
                 for proposal, found, search, is_allowed in zip(proposals, findings, embedded, allowed, strict=True):
                     if is_allowed:
                         _apply(ledger, self._encoder, self._vectors, proposal, replace(found, search=search))
                 recap = refinement.summary if refinement and all(allowed) else ""
+                recap = self._gate.cleared(recap, self._gate.blocked(ledger.pair))
                 latest = replace(
                     latest, refined_to=chunk[-1].number if chunk else latest.last_turn, recap=recap or latest.recap
                 )

@@ -1,7 +1,7 @@
 """Read a pair's stored turns again with today's extractor, keeping all that a person or the app decided."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from zifamem.embedding.encoder import Encoder
@@ -11,6 +11,7 @@ from zifamem.ingest.conversations import wrap_up
 from zifamem.ingest.incoming import in_context
 from zifamem.ingest.learning import Learner
 from zifamem.ingest.reading import Finding, Reader, Reading
+from zifamem.privacy.consent import Gate
 from zifamem.records.inputs import Ids
 from zifamem.records.memories import Evidence, MemoryRecord, Origin
 from zifamem.records.turns import ConversationTurn, Speaker
@@ -36,14 +37,14 @@ class Relearner:
         learner: Learner,
         encoder: Encoder,
         vectors: Vectors,
-        blocked: Collection[str],
+        gate: Gate,
     ) -> None:
         self._ledgers = ledgers
         self._reader = reader
         self._learner = learner
         self._encoder = encoder
         self._vectors = vectors
-        self._blocked = blocked
+        self._gate = gate
 
     def relearn(self, ids: Ids) -> Relearned:
         """The slow reading holds no lock. Then one transaction swaps the memories, so a kill loses nothing."""
@@ -71,7 +72,7 @@ class Relearner:
             if memory.replaced_by in gone:
                 reinstate(ledger, self._encoder, memory)
 
-        decided, forebears, blocked = _by_turn(kept), _by_turn(stale), ledger.pair.blocked_with(self._blocked)
+        decided, forebears = _by_turn(kept), _by_turn(stale)
         in_story: dict[int, bool] = defaultdict(bool)
         read = {reading.turn.number: reading for reading in readings}
         for turn in everything:
@@ -85,7 +86,7 @@ class Relearner:
                 _as_heir(found, forebears[turn.number], gone)
                 for found in reading.findings
                 if not found.memory
-                or (found.memory.category not in blocked and not _sharing_words(found, decided[turn.number]))
+                or not (_sharing_words(found, decided[turn.number]) or self._gate.refusal(ledger.pair, found.memory))
             ]
             in_story[turn.conversation] = self._learner.learn_again(
                 ledger, turn, findings, in_story=in_story[turn.conversation]

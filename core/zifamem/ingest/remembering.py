@@ -1,6 +1,6 @@
 """Memories that the app supplies or corrects, in its own words."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -11,17 +11,20 @@ from zifamem.extraction.grounding import find_quote, is_supported
 from zifamem.extraction.notes import read_note
 from zifamem.facts.comparison import slot_of
 from zifamem.facts.drafts import draft_memory
+from zifamem.facts.feedback import SUPPORT_STYLES
 from zifamem.facts.reconcile import admit, settle, supersede
 from zifamem.facts.unlearning import delete_derived
+from zifamem.privacy.consent import Gate
 from zifamem.records.clock import Clock
 from zifamem.records.emotion import EmotionSignal
 from zifamem.records.errors import InvalidInputError
 from zifamem.records.inputs import MAX_MEMORY_CHARS, Ids, check_emotion, check_text
 from zifamem.records.kinds import Kind, MemoryCategory
-from zifamem.records.memories import MemoryRecord, MemoryStatus, Origin
+from zifamem.records.memories import Claim, MemoryRecord, MemoryStatus, Origin
 from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.ledgers import Ledgers
+from zifamem.storage.rows import Pair
 from zifamem.storage.search_data import SearchData, searchable_memory
 from zifamem.storage.vectors import Vectors
 from zifamem.text.secrets import mask, secret_spans
@@ -30,14 +33,12 @@ _QUOTABLE_TURNS = 200
 
 
 class Notes:
-    def __init__(
-        self, ledgers: Ledgers, encoder: Encoder, vectors: Vectors, clock: Clock, blocked: Collection[str]
-    ) -> None:
+    def __init__(self, ledgers: Ledgers, encoder: Encoder, vectors: Vectors, gate: Gate, clock: Clock) -> None:
         self._ledgers = ledgers
         self._encoder = encoder
         self._vectors = vectors
         self._clock = clock
-        self._blocked = blocked
+        self._gate = gate
 
     def draft(
         self,
@@ -62,17 +63,25 @@ class Notes:
         speaker = Speaker.AGENT if claim.kind == Kind.SELF else Speaker.USER
         emotion = emotion or read_emotion([claim.text], self._encoder)
         memory = draft_memory(claim, ConversationTurn(*ids, "", speaker, text, at, emotion=emotion), Origin.APP)
-        search = self._vectors.try_embed([searchable_memory(memory)])[0]
+        search = searchable_memory(memory)
+        # What is refused must not reach an outside embedder either.
+        search = search if self._gate.refusal(ledger.pair, memory) else self._vectors.try_embed([search])[0]
         return replace(memory, stability=stability_of(memory.kind, emotion)), search
 
     def remember(self, draft: MemoryRecord, search: SearchData, quote: str | None) -> MemoryRecord:
         with self._ledgers.write((draft.user_id, draft.agent_id)) as ledger:
-            if ledger.pair.paused:
-                raise InvalidInputError("Memory is paused for this user. Call resume first.")
-            if not self.allows(ledger, draft):
-                raise InvalidInputError(f"The category {draft.category} is not allowed for this user.")
+            self._check(ledger.pair, draft)
             draft, spans = _grounded(ledger, draft, quote)
             return ledger.memories.with_evidence([self.store(ledger, draft, search, spans)])[0]
+
+    def remember_support(self, ids: Ids, style: str) -> None:
+        """The kind of support that the user wants when low, if they allow that to be kept."""
+        claim = Claim(Kind.SUPPORT, SUPPORT_STYLES[style], 0, 0, style)
+        draft = draft_memory(claim, ConversationTurn(*ids, "", Speaker.USER, "", self._clock.now()), Origin.APP)
+        search = self._vectors.try_embed([searchable_memory(draft)])[0]
+        with self._ledgers.write(ids) as ledger:
+            if self.allows(ledger, draft):
+                self.store(ledger, draft, search, ())
 
     def correct(self, old: MemoryRecord, text: str, quote: str | None) -> MemoryRecord | None:
         ids = (old.user_id, old.agent_id)
@@ -81,6 +90,7 @@ class Notes:
             for latest in ledger.memories.with_ids([old.memory_id]):
                 if latest.status is not MemoryStatus.CURRENT:
                     raise InvalidInputError(f"Only a current memory can be corrected, and this one is {latest.status}.")
+                self._check(ledger.pair, draft)
                 kept = {
                     name: getattr(latest, name)
                     for name in ("importance", "pinned", "metadata", "story", "owner", "source_session_id")
@@ -97,7 +107,11 @@ class Notes:
         return None
 
     def allows(self, ledger: Ledger, draft: MemoryRecord) -> bool:
-        return not ledger.pair.paused and draft.category not in ledger.pair.blocked_with(self._blocked)
+        return self._gate.refusal(ledger.pair, draft) is None
+
+    def _check(self, pair: Pair, draft: MemoryRecord) -> None:
+        if refusal := self._gate.refusal(pair, draft):
+            raise InvalidInputError(refusal)
 
     def store(
         self, ledger: Ledger, draft: MemoryRecord, search: SearchData, spans: Sequence[tuple[int, int, int]]

@@ -9,7 +9,8 @@ from uuid import uuid4
 
 from zifamem.ingest.incoming import NewTurn, new_turn
 from zifamem.ingest.recording import Recorder
-from zifamem.privacy.redaction import GAP, wiped
+from zifamem.privacy.redaction import GAP, reduced_to
+from zifamem.privacy.transcripts import shown_texts, without_withdrawn
 from zifamem.records.clock import Clock
 from zifamem.records.inputs import (
     MAX_ID_CHARS,
@@ -24,10 +25,12 @@ from zifamem.records.inputs import (
 from zifamem.records.turns import ConversationTurn, Message, Speaker
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.ledgers import Ledgers
+from zifamem.storage.work import Job
 from zifamem.tracing import span
 
 # A message, and the id of the turn that it is or becomes, if memory learns from it.
 _Planned = tuple[Message, str | None]
+_WITHHELD = "\0withheld"  # in place of a turn's id
 
 
 def turn_id_of(session_id: str, message_id: str) -> str:
@@ -44,12 +47,16 @@ class Transcript:
         self._ids, self._session, self._timezone = ids, session_id, timezone
 
     def read(self, *, limit: int | None = None, archived: bool | None = None) -> list[Message]:
-        """The messages in order; with `limit`, the last so many."""
+        """The messages in order, less any withdrawn words; with `limit`, the last so many."""
         state = {} if archived is None else {"archived": archived}
         with self._ledgers.read(self._ids) as ledger:
-            return ledger.messages.find(
-                session_id=self._session, limit=None if limit is None else check_count(limit, "limit"), **state
-            )
+            limit = None if limit is None else check_count(limit, "limit")
+            return without_withdrawn(ledger, ledger.messages.find(session_id=self._session, limit=limit, **state))
+
+    def shown(self, messages: Sequence[Message]) -> dict[int, str]:
+        """For a chat that the framework keeps: by place, the messages that hold forgotten words, without those."""
+        with self._ledgers.read(self._ids) as ledger:
+            return shown_texts(ledger, self._session, messages)
 
     def append(self, messages: Sequence[Message], *, used: Sequence[str] = ()) -> None:
         """Add messages and learn from them, atomically. One whose id is already here is a repeat, or else an edit."""
@@ -66,13 +73,22 @@ class Transcript:
         messages = [self._valid_message(message) for message in messages]
         with self._ledgers.read(self._ids) as ledger:
             stored = ledger.messages.find(session_id=self._session)
+            shown = without_withdrawn(ledger, stored)
             turns = ledger.turns.find(session_id=self._session)
             erased = {text for text, _ in ledger.erased.among((message.text, "") for message in messages)}
         same = 0
-        while same < min(len(stored), len(messages)) and _is_same(
-            stored[same], messages[same], messages[same].text in erased
-        ):
+        for *versions, message in zip(stored, shown, messages, strict=False):
+            if not any(_is_same(version, message, message.text in erased) for version in versions):
+                break
             same += 1
+        if same == len(stored) > 0 and len(messages) - same <= 2:  # the next exchange, and so no replay
+            erased.clear()
+        # These come back as they were stored: what is handed in has lost words, or has some that must not be learned.
+        carried = {
+            (old.role, seen.text): old
+            for old, seen in zip(stored[same:], shown[same:], strict=True)
+            if old.fleeting_since or (old.speaker and GAP in seen.text)
+        }
         linked = {message.turn for message in stored[:same]}
         said: dict[tuple[Speaker | None, str], deque[str]] = defaultdict(deque)
         for turn in turns:
@@ -81,10 +97,12 @@ class Transcript:
         edited = _edited_turn(stored, messages, same, turns)
         planned: list[_Planned] = []
         for at, message in list(enumerate(messages))[same:]:
-            if known := said[message.speaker, message.text]:
+            if (message.role, message.text) in carried:
+                planned.append((carried[message.role, message.text], None))
+            elif known := said[message.speaker, message.text]:
                 planned.append((message, known.popleft()))
             elif message.text in erased:
-                planned.append((replace(message, text=GAP, payload=wiped(message.payload), redacted=True), None))
+                planned.append((reduced_to(message, GAP), None))
             else:
                 planned.append((message, edited if at == same and edited else self._turn_id(message, deque())))
         self._write(planned, remove=stored[same:], revive=[message for message in stored[:same] if message.archived])
@@ -99,12 +117,19 @@ class Transcript:
             known = len(spoken)
             while known and not (turn_ids[known - 1] is None or _holds(ledger, turn_ids[known - 1], spoken[known - 1])):
                 known -= 1
-        self._recorder.record(
-            [
-                self._turn(message, str(turn_id), ())
-                for message, turn_id in zip(spoken[known:], turn_ids[known:], strict=True)
-            ],
-        )
+        new = [
+            self._turn(message, turn_id, ())
+            for message, turn_id in zip(spoken[known:], turn_ids[known:], strict=True)
+            if turn_id
+        ]
+        batch = self._recorder.prepare(new)
+        if batch.is_known:
+            return
+        with self._ledgers.write(self._ids, wait_for_scrub=True) as ledger:
+            for at, heard in enumerate(new):
+                batch.store(ledger, at)
+                if batch.withheld(at):  # it will be shown again, perhaps after the pause or block has ended
+                    ledger.erased.mark((heard.turn.text, key) for key in (heard.turn.turn_id, _WITHHELD))
 
     def remove(self, messages: Sequence[Message] | None = None) -> None:
         """Take these messages, or all, out of the transcript. Their turns and memories stay."""
@@ -127,6 +152,8 @@ class Transcript:
             message_id=message.message_id and check_id(message.message_id, "A message's id"),
             name=message.name and check_text(message.name, "A message's name", limit=MAX_ID_CHARS),
             speaker=message.speaker if learned else None,
+            turn=None,
+            fleeting_since=None,
         )
 
     def _ids_by_content(self, ledger: Ledger, spoken: Sequence[Message]) -> list[str | None]:
@@ -140,7 +167,7 @@ class Transcript:
 
         # What came before the first message is out of sight, so it is looked up by its words.
         first = ledger.turns.last(session_id=self._session, speaker=spoken[0].speaker, text=spoken[0].text)
-        erased = not first and ledger.erased.holds(spoken[0].text)
+        erased = not first and ledger.erased.among((spoken[0].text, key) for key in ("", _WITHHELD))
         turn_ids = [None if erased else first.turn_id if first else by_content("", spoken[0])]
         for before, message in pairwise(spoken):
             answers = before.speaker is Speaker.USER and message.speaker is Speaker.AGENT
@@ -148,7 +175,11 @@ class Transcript:
             turn_ids.append(
                 (answered and turn_id_of(answered, "reply")) if answers else by_content(before.text, message)
             )
-        return turn_ids
+        gone = ledger.erased.among((message.text, key) for message, key in zip(spoken, turn_ids, strict=True) if key)
+        lost = {key for text, key in gone if not ledger.turns.last(turn_id=key)}
+        lost |= {key for message, key in zip(spoken, turn_ids, strict=True) if key and GAP in message.text}
+        lost |= {turn_id_of(key, "reply") for key in lost}
+        return [None if key in lost else key for key in turn_ids]
 
     def _dropped_turns(self, ledger: Ledger) -> deque[ConversationTurn]:
         """Turns whose messages were cut from the end of the transcript, as an app does before it regenerates."""
@@ -192,7 +223,11 @@ class Transcript:
                     ledger.messages.save(replace(message, archived=False))
                 for at, (message, _) in enumerate(planned):
                     turn = batch.store(ledger, in_batch[at]) if at in in_batch else None
-                    _put(ledger, message, turn, erased=turn is not None and batch.was_erased(in_batch[at], turn))
+                    withheld = turn is not None and batch.withheld(in_batch[at])
+                    if withheld or (message.role not in ("user", "system") and _answers_withheld(ledger, message)):
+                        message = replace(message, fleeting_since=self._clock.now())
+                        ledger.request(Job.CLOSE)
+                    _put(ledger, message, turn)
 
     def _turn(self, message: Message, turn_id: str, used: Sequence[str]) -> NewTurn:
         user_id, agent_id = self._ids
@@ -211,21 +246,24 @@ class Transcript:
         )
 
 
-def _put(ledger: Ledger, message: Message, turn: ConversationTurn | None, *, erased: bool) -> None:
-    old = (
-        ledger.messages.last(session_id=message.session_id, message_id=message.message_id)
-        if message.message_id
-        else None
-    )
-    if old and old.redacted and (erased or turn is None):
+def _answers_withheld(ledger: Ledger, message: Message) -> bool:
+    if ledger.pair.paused:
+        return True
+    asked = ledger.messages.last(session_id=message.session_id, role="user") if ledger.messages.any_fleeting() else None
+    return bool(asked and asked.fleeting_since)
+
+
+def _put(ledger: Ledger, message: Message, turn: ConversationTurn | None) -> None:
+    old = message.message_id and ledger.messages.last(session_id=message.session_id, message_id=message.message_id)
+    erased = turn is not None and turn.redacted and not message.fleeting_since
+    if old and ((old.redacted and (erased or turn is None)) or (old.fleeting_since and old.text == message.text)):
         return
-    message = replace(message, turn=turn.number or None if turn else None)
-    if erased:
-        message = replace(message, text=GAP, payload=wiped(message.payload), redacted=True)
-    if old is None:
-        ledger.messages.add(message)
-    else:
+    if turn:
+        message = replace(reduced_to(message, turn.text) if erased else message, turn=turn.number or None)
+    if old:
         ledger.messages.save(replace(message, number=old.number, archived=old.archived))
+    else:
+        ledger.messages.add(message)
 
 
 def _holds(ledger: Ledger, turn_id: str | None, message: Message) -> bool:

@@ -1,33 +1,116 @@
-"""What each user allows: whether memory is paused, and which categories it may hold."""
+"""The one check that every way in passes: what a pause or a blocked category keeps out."""
 
-from collections.abc import Collection
-from itertools import product
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from zifamem.embedding.encoder import Encoder
-from zifamem.privacy.withdrawal import restore_withdrawn, withdraw
-from zifamem.records.inputs import check_categories
-from zifamem.records.kinds import MemoryCategory
-from zifamem.records.withdrawals import Consent
-from zifamem.storage.database import Database
-from zifamem.storage.ledger import read_user
-from zifamem.storage.ledgers import Ledgers
+from zifamem.extraction.protocol import Utterance
+from zifamem.extraction.signs import Signs, read_signs
+from zifamem.privacy.redaction import Cut, with_joint
+from zifamem.records.errors import InvalidInputError
+from zifamem.records.kinds import BOUNDARIES, KINDS, ClaimKind, Kind, MemoryCategory, Request
+from zifamem.records.memories import MemoryRecord
+from zifamem.records.turns import Speaker, utc_now
+from zifamem.storage.rows import Pair
+from zifamem.text.grammar import first_person
+from zifamem.text.segments import Span, sentence_spans, without
+
+# These say what the user allows, so no pause or block keeps them out.
+HONOURED: frozenset[ClaimKind] = frozenset({*BOUNDARIES, Request.FORGET, Request.LIFT})
+# Any sentence can be about these, whatever claim it makes or none. Each has its sign, and how strong that must be.
+_SIGNS = {MemoryCategory.HEALTH: ("health", 0.3), MemoryCategory.PEOPLE: ("other", 0.5)}
+
+_PAUSED = "Memory is paused for this user. Call resume first."
+
+Claimed = tuple[ClaimKind, Span]
 
 
-def read_consent(database: Database, user_id: str) -> Consent:
-    with database.transaction() as connection:
-        user = read_user(connection, user_id)
-    return Consent(user["paused"], check_categories(user["blocked"]))
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """What holds for one pair just now."""
+
+    paused: bool = False
+    blocked: frozenset[str] = frozenset()
 
 
-def set_paused(ledgers: Ledgers, user_id: str, *, paused: bool) -> None:
-    ledgers.change_user(user_id, paused=paused)
+NO_LIMITS = Limits()
 
 
-def block_categories(ledgers: Ledgers, user_id: str, blocked: Collection[MemoryCategory], encoder: Encoder) -> None:
-    """What is already in a blocked category is withdrawn, and comes back once that is allowed again."""
-    with ledgers.write_many(ledgers.change_user(user_id, blocked=sorted(blocked)), create=False) as opened:
-        for ledger, category in product(opened.values(), MemoryCategory):
-            if category not in blocked:
-                restore_withdrawn(ledger, f"blocked:{category}", encoder)
-            elif memories := ledger.memories.find(category=category, withdrawal_id=None):
-                withdraw(ledger, memories, encoder=encoder, withdrawal_id=f"blocked:{category}")
+class Gate:
+    """`by_app` are the categories that the app allows no user."""
+
+    def __init__(self, encoder: Encoder, by_app: Collection[str]) -> None:
+        self._encoder, self._by_app = encoder, by_app
+
+    def blocked(self, pair: Pair) -> frozenset[str]:
+        return frozenset({*pair.blocked, *self._by_app})
+
+    def limits(self, pair: Pair) -> Limits:
+        return Limits(pair.paused, self.blocked(pair))
+
+    def refusal(self, pair: Pair, memory: MemoryRecord) -> str | None:
+        """Why a memory may not be stored, if it may not."""
+        if memory.kind in HONOURED:
+            return None
+        if pair.paused:
+            return _PAUSED
+        found = [category for category in sorted(self.blocked(pair)) if self.is_in(memory, category)]
+        return f"The category {found[0]} is not allowed for this user." if found else None
+
+    def is_in(self, memory: MemoryRecord, category: str) -> bool:
+        if memory.kind in HONOURED:
+            return False
+        return memory.category == category or self.cleared(memory.words, [category]) != memory.words
+
+    def cleared(self, text: str, blocked: Collection[str]) -> str:
+        """Free text about the user, such as a note, less the sentences that are blocked."""
+        if not text or _SIGNS.keys().isdisjoint(blocked):
+            return text
+        sentences = sentence_spans(text)
+        spoken = (
+            Utterance(first_person(text[start:end]), Speaker.USER, utc_now(), self._encoder) for start, end in sentences
+        )
+        return Cut(
+            text, [span for span, said in zip(sentences, spoken, strict=True) if refused_spans(said, (), blocked)]
+        ).text
+
+
+def refuse_if_paused(pair: Pair) -> None:
+    if pair.paused:
+        raise InvalidInputError(_PAUSED)
+
+
+def paused_spans(text: str, claims: Iterable[Claimed]) -> list[Span]:
+    return without((0, len(text)), [with_joint(text, span) for kind, span in claims if kind in HONOURED])
+
+
+def refused_spans(utterance: Utterance, claims: Sequence[Claimed], blocked: Collection[str]) -> list[Span]:
+    """The words of a turn that the blocked categories keep out, whoever said them."""
+    text = utterance.text
+    refused = [
+        span
+        for kind, span in claims
+        if kind not in HONOURED and isinstance(kind, Kind) and KINDS[kind].category in blocked
+    ]
+    spared = [with_joint(text, span) for kind, span in claims if kind in HONOURED]
+    flagged = _flagged(utterance, blocked)
+    for kind, (start, end) in claims:
+        # "I take sertraline and I keep bees": a clause that makes a claim of its own, and is harmless alone, stays.
+        shares = any(low <= start and end <= high and high - low > end - start + 8 for low, high in flagged)
+        if shares and isinstance(kind, Kind) and (start, end) not in refused:
+            alone = replace(utterance, text=text[start:end], earlier=())
+            spared += [] if _flagged(alone, blocked) else [(start, end + (text[end : end + 1] == "."))]
+    return [
+        piece for span in (*flagged, *(with_joint(text, span) for span in refused)) for piece in without(span, spared)
+    ]
+
+
+def _flagged(utterance: Utterance, blocked: Collection[str]) -> list[Span]:
+    signs = [_SIGNS[category] for category in _SIGNS if category in blocked]
+    if not signs or not utterance.text.strip():
+        return []
+
+    def is_blocked(sentence: Signs) -> bool:
+        return any(getattr(sentence, name) >= floor for name, floor in signs)
+
+    return [sentence.span for sentence in read_signs(utterance, thorough=True) if is_blocked(sentence)]

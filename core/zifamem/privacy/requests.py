@@ -1,52 +1,71 @@
-"""Act on a wish to forget that was said in chat: find what it refers to, and withdraw that."""
+"""Work out what a wish to forget, said in chat, refers to. It takes only what it names."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from itertools import takewhile
+from uuid import uuid4
 
 import numpy as np
 
 from zifamem.embedding.encoder import Encoder, Floats
-from zifamem.embedding.space import Calibration
+from zifamem.facts.judge import is_about
+from zifamem.privacy.redaction import with_joint
+from zifamem.privacy.traces import Tracer, Traces, uncached_working_set
 from zifamem.privacy.withdrawal import withdraw
 from zifamem.recall.boundaries import mentions, topic_terms
-from zifamem.records.kinds import BOUNDARIES, KIND_CODES, Kind
-from zifamem.records.memories import MemoryRecord
+from zifamem.records.kinds import BOUNDARIES
+from zifamem.records.memories import Claim, MemoryRecord, Origin
 from zifamem.records.turns import ConversationTurn, Speaker
+from zifamem.records.withdrawals import Hold
 from zifamem.storage.ledger import Ledger
-from zifamem.storage.working_set import TURN, WorkingSet
+from zifamem.storage.working_set import TURN
+from zifamem.text.segments import Span, clause_spans, sentence_spans, without
 from zifamem.text.terms import term_set, terms
 from zifamem.text.topics import EVERYTHING, FIELDS, topic_words
 
-_SAME_TOPIC, _LIKELY = 0.5, 0.3
+# How sure the judge must be of a memory, of one that holds every word of the topic, and of a mere sentence.
+_SURE, _NAMED, _SURE_SENTENCE = 0.5, 0.2, 0.7
 _ASKING = term_set(
-    "name told tell said say mentioned mention shared know stored info information details part bit earlier"
+    "told tell said say mentioned mention shared wrote typed sent stored info information details part bit earlier "
+    "last message everything thing conversation chat whole entire today tonight"
 )
-_LOOK_BACK, _TOPICS_TRIED = 6, 3
-_OWN = re.compile(r"\bmy\b|\bi(?:['’]?m| am| have| had| was| take)\b", re.IGNORECASE)
+_WHOLE_CONVERSATION = re.compile(r"\b(?:everything|all (?:of )?(?:that|this|it|i)|conversation|chat)\b", re.IGNORECASE)
+_JUST_NOW = re.compile(r"\b(?:just (?:said|told|wrote|typed)|today|tonight|this (?:chat|conversation))", re.IGNORECASE)
+_LOOK_BACK, _TOPICS_TRIED, _NEAREST = 6, 3, 25
+_UNHEARD_AFTER = "unheard_after"
+_CLOCK_SKEW = timedelta(hours=1)
+
+
+@dataclass(slots=True)
+class _Named:
+    memories: list[MemoryRecord] = field(default_factory=list)
+    said: dict[int, list[Span]] = field(default_factory=lambda: defaultdict(list))
+
+    def __bool__(self) -> bool:
+        return bool(self.memories or self.said)
 
 
 def honour_request(
-    ledger: Ledger,
-    turn: ConversationTurn,
-    topic: str,
-    vector: Floats | None,
-    calibration: Calibration,
-    encoder: Encoder,
-) -> str | None:
-    """Withdraw what the user asked to have forgotten, and the request too. Returns the withdrawal's id."""
-    if topic:
-        memories, turns = _about_topic(ledger, turn, topic, vector, calibration)
-    else:
-        memories, turns = _just_said(ledger, turn)
-        if not memories and turns == [turn]:
-            memories, turns = _named_beside(ledger, turn, calibration)
-    if not (memories or turns):
-        return None
-    return withdraw(
-        ledger,
-        [memory for memory in memories if memory.kind not in BOUNDARIES],
-        [*turns, turn],
-        encoder=encoder,
-    )
+    ledger: Ledger, turn: ConversationTurn, request: Claim, vector: Floats | None, tracer: Tracer
+) -> str:
+    """Withdraw what was asked for, and the request too. `vector` is its topic's. Returns the withdrawal's id."""
+    asked = with_joint(turn.text, (request.start, request.end))
+    named = _named(ledger, turn, request, vector, tracer.encoder)
+    memories = [memory for memory in named.memories if memory.kind not in BOUNDARIES]
+    traces = tracer.trace(ledger, memories, named.said, spare={turn.number: [asked]}) if named else Traces()
+    withdrawal_id = uuid4().hex
+    withdraw(ledger, traces, withdrawal_id, [Hold(turn.number, withdrawal_id, *asked, asks=True)])
+    return withdrawal_id
+
+
+def note_unheard(ledger: Ledger, turn: ConversationTurn) -> None:
+    """After a paused message, "that" no longer points at what was said before the pause."""
+    if turn.speaker is Speaker.USER and terms(turn.text[:200]):
+        for conversation in ledger.conversations.find(session_id=turn.session_id, closed=False):
+            ledger.conversations.save(replace(conversation, digest={_UNHEARD_AFTER: conversation.last_turn}))
 
 
 def last_said(ledger: Ledger, turn: ConversationTurn) -> ConversationTurn | None:
@@ -57,80 +76,120 @@ def last_said(ledger: Ledger, turn: ConversationTurn) -> ConversationTurn | None
             and earlier.eligible
             and (terms(earlier.text) or ledger.memories.citing([earlier.number]))
         ):
-            return None if earlier.withdrawal_id or earlier.conversation != turn.conversation else earlier
+            if earlier.withdrawal_id or earlier.conversation != turn.conversation:
+                return None
+            (conversation,) = ledger.conversations.get([turn.conversation])
+            return earlier if earlier.number > conversation.digest.get(_UNHEARD_AFTER, 0) else None
     return None
 
 
-def _just_said(ledger: Ledger, turn: ConversationTurn) -> tuple[list[MemoryRecord], list[ConversationTurn]]:
-    if in_same_turn := ledger.memories.citing([turn.number]):
-        return in_same_turn, []
-    said = last_said(ledger, turn)
-    return (ledger.memories.citing([said.number]), [said]) if said else ([], [turn])
+def _named(ledger: Ledger, turn: ConversationTurn, request: Claim, vector: Floats | None, encoder: Encoder) -> _Named:
+    topic, asked = request.value, turn.text[request.start : request.end]
+    if re.search(EVERYTHING, topic.lower()) and not _JUST_NOW.search(asked):
+        return _whole(ledger.turns.find(), ledger.memories.find())
+    if term_set(topic) - _ASKING or topic.istitle():
+        return _about_topic(ledger, turn, topic, vector, encoder)
+    if _WHOLE_CONVERSATION.search(asked):
+        turns = ledger.turns.find(conversation=turn.conversation)
+        cited = ledger.memories.with_evidence(ledger.memories.citing([said.number for said in turns]))
+        here = [memory for memory in cited if all(item.conversation == turn.conversation for item in memory.evidence)]
+        return _whole(turns, here)
+    return _just_said(ledger, turn) or _named_beside(ledger, turn, encoder)
 
 
-def _named_beside(
-    ledger: Ledger, turn: ConversationTurn, calibration: Calibration
-) -> tuple[list[MemoryRecord], list[ConversationTurn]]:
+def _whole(turns: Sequence[ConversationTurn], memories: list[MemoryRecord]) -> _Named:
+    return _Named(memories, {turn.number: [(0, len(turn.text))] for turn in turns if turn.text})
+
+
+def _just_said(ledger: Ledger, turn: ConversationTurn) -> _Named:
+    if in_same_turn := [memory for memory in ledger.memories.citing([turn.number]) if memory.kind not in BOUNDARIES]:
+        return _Named(in_same_turn)
+    if not (said := last_said(ledger, turn)):
+        return _Named()
+    # A thought may run over several short messages. Those before it are part of it, up to one that stands alone.
+    turns, before = [said], ledger.turns.before(said, limit=_LOOK_BACK)
+    for earlier in takewhile(lambda one: one.speaker is Speaker.USER and one.conversation == said.conversation, before):
+        memories = ledger.memories.citing([turns[-1].number])
+        if memories and not any(memory.lead_in and memory.lead_in in earlier.text for memory in memories):
+            break
+        if not memories and turns[-1].telling >= 0.5:
+            break
+        turns.append(earlier)
+    return _whole(turns, ledger.memories.citing([one.number for one in turns]))
+
+
+def _named_beside(ledger: Ledger, turn: ConversationTurn, encoder: Encoder) -> _Named:
     """With nothing just said, "erase it" means the first thing in its own message that was spoken of before."""
-    for topic in topic_words(turn.text)[:_TOPICS_TRIED]:
-        memories, turns = _about_topic(ledger, turn, topic, None, calibration)
-        if memories or turns:
-            return memories, turns
-    return [], [turn]
+    topics = [topic for topic in topic_words(turn.text) if term_set(topic) - _ASKING - {"memori"}]
+    found = (_about_topic(ledger, turn, topic, None, encoder) for topic in topics[:_TOPICS_TRIED])
+    return next(filter(None, found), _Named())
 
 
-def _about_topic(
-    ledger: Ledger, turn: ConversationTurn, topic: str, vector: Floats | None, calibration: Calibration
-) -> tuple[list[MemoryRecord], list[ConversationTurn]]:
-    # The cached set can't be used: it must not see this transaction's changes before they commit.
-    working_set = WorkingSet()
-    working_set.refresh(ledger)
-    for row in working_set.rows_of(turn.number):
-        working_set.rows["present"][row] = False
-    memories, numbers = _records_about(working_set, topic, vector, calibration)
-    found, turns = ledger.memories.get(memories), ledger.turns.get(numbers)
-    # "Forget that I have diabetes" is not about the sister who has it too.
-    others = [
-        memory
-        for memory in found
-        if memory.kind in (Kind.PERSON, Kind.PET)
-        and not any(term_set(f"{who.relation} {who.name}") & term_set(turn.text) for who in memory.entities)
-    ]
-    if len(others) < len(found) and _OWN.search(turn.text):
-        theirs = {memory.turn for memory in others} - {memory.turn for memory in found if memory not in others}
-        found, turns = (
-            [memory for memory in found if memory not in others],
-            [said for said in turns if said.number not in theirs],
-        )
-    # What was learned from a turn on the topic is on it too, unless a memory pins down which part of the turn is meant.
-    pinned_down = {item.turn for memory in ledger.memories.with_evidence(found) for item in memory.evidence}
-    found += ledger.memories.citing([turn.number for turn in turns if turn.number not in pinned_down])
-    return [memory for memory in found if memory.said_at <= turn.created_at], turns
-
-
-def _records_about(
-    working_set: WorkingSet, topic: str, vector: Floats | None, calibration: Calibration
-) -> tuple[set[int], set[int]]:
-    """The numbers of the memories, and of the turns, on the topic."""
-    table = working_set.rows
+def _about_topic(ledger: Ledger, turn: ConversationTurn, topic: str, vector: Floats | None, encoder: Encoder) -> _Named:
+    kinds = [kind for pattern, kinds in FIELDS.items() if re.fullmatch(pattern, topic.lower()) for kind in kinds]
     stems = topic_terms(topic) - _ASKING
-    similarity = np.zeros(len(table), np.float32)
-    if vector is not None and working_set.vectors.shape[1] == len(vector):
-        similarity = calibration.similarity(working_set.vectors @ vector) * table["embedded"]
-    kinds = [
-        KIND_CODES[kind] for pattern, kinds in FIELDS.items() if re.search(pattern, topic.lower()) for kind in kinds
-    ]
-    found = np.isin(table["kind"], kinds) & table["present"]
-    if re.search(EVERYTHING, topic.lower()):
-        found = table["present"].copy()
-    elif not found.any():
-        named = mentions(working_set, stems) & table["present"]
-        # A name or an exact word settles it. Meaning is the fallback, for "my medication" and the like.
-        found = (
-            named
-            if named.any()
-            else table["present"]
-            & (similarity >= min(_SAME_TOPIC, max(_LIKELY, similarity[table["present"]].max(initial=0) - 0.05)))
+    memories, turns = _candidates(ledger, stems, vector)
+    wordings = [topic, *_other_wordings(topic, memories)]
+
+    def is_named(words: str, sure: float) -> bool:
+        held = term_set(words)
+        return any(
+            is_about(wording, words, encoder) >= (_NAMED if term_set(wording) <= held and len(stems) == 1 else sure)
+            for wording in wordings
+            if wording is topic or term_set(wording) & held
         )
-    is_turn = table["kind"] == TURN
-    return set(table["number"][found & ~is_turn].tolist()), set(table["number"][found & is_turn].tolist())
+
+    latest = turn.created_at + _CLOCK_SKEW
+    named = _Named(ledger.memories.of_kinds(kinds, owner=Speaker.USER, story=turn.story) if kinds else [])
+    named.memories += [
+        memory
+        for memory in memories
+        if memory.kind not in BOUNDARIES and memory.origin is not Origin.CONSOLIDATION and is_named(memory.text, _SURE)
+    ]
+    named.memories = [memory for memory in named.memories if memory.created_at <= latest]
+    # Words that made a memory go or stay with it.
+    cited = defaultdict(list)
+    for memory in ledger.memories.with_evidence(ledger.memories.citing([said.number for said in turns])):
+        for item in memory.evidence:
+            cited[item.turn].append((item.start, item.end))
+    for said in turns:
+        if said.number != turn.number and said.created_at <= latest:
+            for start, end in _clauses(said.text, cited[said.number]):
+                if is_named(said.text[start:end], _SURE_SENTENCE):
+                    named.said[said.number].append((start, end))
+    return named
+
+
+def _candidates(
+    ledger: Ledger, stems: frozenset[str], vector: Floats | None
+) -> tuple[list[MemoryRecord], list[ConversationTurn]]:
+    """Those that share the topic's words, and the nearest in meaning. What a block holds may be asked for too."""
+    working_set = uncached_working_set(ledger)
+    table = working_set.rows
+    found, is_turn = mentions(working_set, stems), table["kind"] == TURN
+    if vector is not None and working_set.vectors.shape[1] == len(vector):
+        cosines = working_set.vectors @ vector
+        for rows in (np.flatnonzero(is_turn), working_set.memory_rows):
+            found[rows[np.argsort(-cosines[rows])[:_NEAREST]]] = True
+    memories, turns = (set(table["number"][found & which].tolist()) for which in (~is_turn, is_turn))
+    return ledger.memories.get(memories), ledger.turns.get(turns)
+
+
+def _other_wordings(topic: str, memories: Sequence[MemoryRecord]) -> Iterator[str]:
+    """With "Ana" for "my sister", and the other way round."""
+    people = {(who.relation, who.name) for memory in memories for who in memory.entities if who.relation != "place"}
+    for relation, name in sorted(people):
+        if relation and name and sum(other == relation and bool(named) for other, named in people) == 1:
+            for old, new in ((f"my {relation}", name), (name, f"my {relation}")):
+                if (
+                    wording := re.sub(rf"\b{re.escape(old)}\b", new.replace("\\", ""), topic, flags=re.IGNORECASE)
+                ) != topic:
+                    yield wording
+
+
+def _clauses(text: str, cited: Sequence[Span]) -> Iterator[Span]:
+    for sentence in sentence_spans(text):
+        for part in without(sentence, cited):
+            for start, end in clause_spans(text, part) if part[1] - part[0] > 120 else [part]:
+                if term_set(text[start:end]):
+                    yield start, end

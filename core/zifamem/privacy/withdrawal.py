@@ -1,119 +1,116 @@
-"""Take memories and their sources out of all recall, in a way that can be undone."""
+"""Take a fact's traces out of all recall, in a way that can be undone. A record is out while anything holds it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import replace
-from uuid import uuid4
 
 from zifamem.consolidation.summary import refresh_summaries
 from zifamem.embedding.encoder import Encoder
 from zifamem.facts.lead_ins import leaning_on
 from zifamem.facts.reconcile import settle
-from zifamem.facts.unlearning import delete_derived
-from zifamem.privacy.erasure import find_repeats
-from zifamem.privacy.redaction import Redactor
+from zifamem.privacy.traces import Traces
 from zifamem.records.kinds import BOUNDARIES
 from zifamem.records.memories import MemoryRecord, MemoryStatus, Origin
-from zifamem.records.turns import ConversationTurn, Speaker
+from zifamem.records.turns import Conversation, ConversationTurn, Message
 from zifamem.records.withdrawals import Hold, Withdrawal
 from zifamem.storage.ledger import Ledger
+from zifamem.text.segments import without
 
 
-def withdraw(
-    ledger: Ledger,
-    memories: Sequence[MemoryRecord],
-    turns: Sequence[ConversationTurn] = (),
-    *,
-    encoder: Encoder,
-    withdrawal_id: str = "",
-) -> str:
-    """Take these out of all recall, with their repeats, their source turns and the replies.
-
-    Returns the withdrawal's id.
-    """
-    withdrawal_id = withdrawal_id or uuid4().hex
-    memories = ledger.memories.with_evidence(find_repeats(ledger, memories, encoder))
-    for memory in memories:
-        ledger.memories.save(
-            replace(memory, status=MemoryStatus.WITHDRAWN, withdrawal_id=memory.withdrawal_id or withdrawal_id)
-        )
-    ledger.holds.add(Hold(memory.number, withdrawal_id) for memory in memories)
-    memories = [memory for memory in memories if memory.origin is not Origin.CONSOLIDATION]
-    sources = [*turns, *ledger.turns.get({item.turn for memory in memories for item in memory.evidence})]
-    sources += _replies(ledger, sources)
-    hidden = {turn.number: turn for turn in sources if not turn.withdrawal_id}
-    if memories:
-        echoes = Redactor(memories, _others(ledger, memories), encoder.is_common)
-        hidden |= {turn.number: turn for turn in ledger.turns.find(withdrawal_id=None) if echoes.spans(turn.text)}
-    delete_derived(ledger, [*hidden, *(memory.number for memory in memories)])
-    for turn in hidden.values():
-        ledger.turns.save(replace(turn, withdrawal_id=withdrawal_id))
-    ledger.holds.add(Hold(turn.number, withdrawal_id, 0, len(turn.text)) for turn in hidden.values())
-    refresh_summaries(ledger, {turn.conversation for turn in hidden.values()})
+def withdraw(ledger: Ledger, traces: Traces, withdrawal_id: str, request: Iterable[Hold] = ()) -> None:
+    """`request` are the words that asked for it, which may tell the fact too."""
+    holds = [Hold(turn, withdrawal_id, *span) for turn, spans in traces.spans.items() for span in spans]
+    holds += request
+    turns = ledger.turns.get({hold.record for hold in holds})
+    memories = {**_quoting(ledger, traces), **traces.memories}
+    built = ledger.memories.citing([*memories, *traces.spans], derived=True)
+    recapped = [found for found in ledger.conversations.get({turn.conversation for turn in turns}) if found.recap]
+    others: tuple[MemoryRecord | Message | Conversation, ...] = (
+        *memories.values(),
+        *built,
+        *traces.messages,
+        *traces.conversations,
+        *recapped,
+    )
+    ledger.holds.add([*holds, *(Hold(record.number, withdrawal_id) for record in others)])
+    for memory in ledger.memories.get([*memories, *(memory.number for memory in built)]):
+        if not memory.withdrawal_id:
+            ledger.memories.change(memory.number, status=MemoryStatus.WITHDRAWN, withdrawal_id=withdrawal_id)
+    for turn in turns:
+        if not turn.withdrawal_id:
+            ledger.turns.change(turn.number, withdrawal_id=withdrawal_id)
+    refresh_summaries(ledger, {turn.conversation for turn in turns}, keep_recaps=True)
     ledger.mark_erasure()
-    # A memory that leans on withdrawn words quotes them, so it goes too, unless they are another fact's that stays.
-    out = {turn.number: turn for turn in sources} | hidden
-    staying = [memory.words for memory in ledger.memories.citing(out) if not memory.withdrawal_id]
-    if leaning := [
-        memory
-        for memory, _ in leaning_on(ledger, list(out.values()))
-        if not (memory.withdrawal_id or memory.kind in BOUNDARIES or any(memory.lead_in in words for words in staying))
-    ]:
-        withdraw(ledger, leaning, encoder=encoder, withdrawal_id=withdrawal_id)
-    return withdrawal_id
+
+
+def hold_like(ledger: Ledger, turn: ConversationTurn, other: ConversationTurn) -> None:
+    """Have whatever holds the other turn hold all of this one."""
+    asks: dict[str, bool] = {}
+    for hold in ledger.holds.on([other.number]):
+        asks[hold.withdrawal_id] = hold.asks and asks.get(hold.withdrawal_id, True)
+    ledger.holds.remove(record=turn.number)
+    ledger.holds.add(Hold(turn.number, key, 0, len(turn.text), only_asks) for key, only_asks in asks.items())
 
 
 def restore_withdrawn(ledger: Ledger, withdrawal_id: str, encoder: Encoder) -> bool:
-    memories, turns = ledger.memories.find(withdrawal_id=withdrawal_id), ledger.turns.find(withdrawal_id=withdrawal_id)
-    for memory in memories:
-        status = MemoryStatus.SUPERSEDED if memory.has_ended(memory.said_at) else MemoryStatus.CURRENT
-        memory = replace(memory, status=status, withdrawal_id=None)
-        ledger.memories.save(memory)
-        if not memory.retracted:
-            settle(ledger, encoder, memory)
-    for turn in turns:
-        # A turn that also said something still withdrawn stays out, under that withdrawal.
-        other = next(
-            (memory.withdrawal_id for memory in ledger.memories.citing([turn.number]) if memory.withdrawal_id), None
-        )
-        ledger.turns.save(replace(turn, withdrawal_id=other))
+    held = {hold.record for hold in ledger.holds.find(withdrawal_id=withdrawal_id)}
+    if not held:
+        return False
     ledger.holds.remove(withdrawal_id=withdrawal_id)
-    refresh_summaries(ledger, {turn.conversation for turn in turns})
-    return bool(memories or turns)
+    # They could not be compared with what was learned while they were out.
+    for restored in release(ledger, held):
+        for memory in ledger.memories.get([restored.number]):
+            if memory.origin is not Origin.CONSOLIDATION and not memory.retracted:
+                settle(ledger, encoder, memory, apart_from=held)
+    return True
 
 
-def withdraw_memory(ledger: Ledger, memory_id: str, encoder: Encoder) -> str | None:
-    for memory in ledger.memories.with_ids([memory_id]):
-        return memory.withdrawal_id or withdraw(ledger, [memory], encoder=encoder)
-    return None
+def release(ledger: Ledger, numbers: Collection[int]) -> list[MemoryRecord]:
+    """Call after removing holds on these records. Returns the memories that nothing holds any more."""
+    holder = {hold.record: hold.withdrawal_id for hold in ledger.holds.on(numbers)}
+    turns, memories = ledger.turns.get(numbers), ledger.memories.get(numbers)
+    for turn in turns:
+        ledger.turns.change(turn.number, withdrawal_id=holder.get(turn.number))
+    summed_up = ledger.memories.citing([memory.number for memory in memories], derived=True)
+    archived = {source for _, source in ledger.memories.sources([period.number for period in summed_up])}
+    for memory in memories:
+        status = MemoryStatus.ARCHIVED if memory.number in archived else MemoryStatus.CURRENT
+        status = MemoryStatus.SUPERSEDED if memory.has_ended(memory.said_at) else status
+        status = MemoryStatus.WITHDRAWN if memory.number in holder else status
+        ledger.memories.save(replace(memory, status=status, withdrawal_id=holder.get(memory.number)))
+    refresh_summaries(ledger, {turn.conversation for turn in turns}, keep_recaps=True)
+    return [memory for memory in memories if memory.number not in holder]
 
 
 def open_withdrawals(ledger: Ledger) -> list[Withdrawal]:
-    memories, turns = ledger.memories.with_evidence(ledger.memories.withdrawn()), ledger.turns.withdrawn()
-    keys = dict.fromkeys([*(turn.withdrawal_id for turn in turns), *(memory.withdrawal_id for memory in memories)])
-    return [
-        Withdrawal(
-            key,
-            [memory for memory in memories if memory.withdrawal_id == key],
-            [turn for turn in turns if turn.withdrawal_id == key],
+    """Oldest first, by the last thing that each holds."""
+    holds = ledger.holds.find()
+    numbers = {hold.record for hold in holds}
+    memories, turns = ledger.memories.with_evidence(ledger.memories.get(numbers)), ledger.turns.get(numbers)
+    withdrawals, remembered = [], {memory.number for memory in memories}
+    for key in reversed(dict.fromkeys(hold.withdrawal_id for hold in reversed(holds))):
+        own = [hold for hold in holds if hold.withdrawal_id == key]
+        held = {hold.record for hold in own}
+        withdrawals.append(
+            Withdrawal(
+                key,
+                [memory for memory in memories if memory.number in held],
+                [turn for turn in turns if turn.number in held],
+                found=any(not hold.asks and (hold.end or hold.record in remembered) for hold in own),
+            )
         )
-        for key in filter(None, keys)
-    ]
+    return withdrawals
 
 
-def _others(ledger: Ledger, memories: Sequence[MemoryRecord]) -> list[MemoryRecord]:
-    numbers = {memory.number for memory in memories}
-    return [
+def _quoting(ledger: Ledger, traces: Traces) -> dict[int, MemoryRecord]:
+    """Other memories that would show the withdrawn words, as their own or as a lead-in."""
+    found = [
         memory
-        for memory in ledger.memories.find(withdrawal_id=None)
-        if memory.number not in numbers and memory.origin is not Origin.CONSOLIDATION
+        for memory in ledger.memories.with_evidence(ledger.memories.citing(traces.spans))
+        for item in memory.evidence
+        if item.quote in memory.text
+        and without(span := (item.start, item.end), traces.spans.get(item.turn, ())) != [span]
     ]
-
-
-def _replies(ledger: Ledger, turns: Sequence[ConversationTurn]) -> list[ConversationTurn]:
-    replies = []
-    for turn in turns:
-        for following in ledger.turns.after(turn.number, limit=4, conversation=turn.conversation):
-            if following.speaker is Speaker.USER:
-                break
-            replies.append(following)
-    return replies
+    for memory, turn in leaning_on(ledger, ledger.turns.get(traces.spans)):
+        span = (start := turn.text.index(memory.lead_in), start + len(memory.lead_in))
+        found += [memory] * (without(span, traces.spans[turn.number]) != [span])
+    return {memory.number: memory for memory in found if memory.kind not in BOUNDARIES}

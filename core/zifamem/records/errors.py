@@ -23,6 +23,10 @@ class StoreError(ZifaMemError):
     """The record could not be read or written. The failed call changed nothing."""
 
 
+class CopyRemainsError(ZifaMemError):
+    """An erasure took effect, but its text could not yet be cleared out of the store's files."""
+
+
 class ModelUnavailableError(ZifaMemError):
     """The local model is neither on disk nor downloadable."""
 

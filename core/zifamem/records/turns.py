@@ -1,5 +1,6 @@
 """What was said: turns, the conversations they form, and framework messages. Reprs leave the words out."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, timezone
 from enum import StrEnum
@@ -56,6 +57,15 @@ class ConversationTurn:
             "system_prompt",
             "tool_trace",
         )
+
+
+def with_earlier(turns: Iterable[ConversationTurn]) -> Iterator[tuple[ConversationTurn, Sequence[ConversationTurn]]]:
+    """Each turn with the few before it in its conversation, nearest first."""
+    earlier: dict[int, Sequence[ConversationTurn]] = {}
+    for turn in turns:
+        before = earlier.get(turn.conversation, ())
+        yield turn, before
+        earlier[turn.conversation] = [turn, *before][:LEAD_IN_TURNS]
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,3 +33,4 @@ class Withdrawal:
     withdrawal_id: str
     memories: list[MemoryRecord]
     turns: list[ConversationTurn]
+    found: bool = True  # False if a request matched nothing, so that only its own words are held

@@ -66,3 +66,11 @@ class MessageRows(PairRows[Message]):
 
     def save(self, record: Message) -> None:
         self._save(record)
+
+    def fleeting(self) -> list[Message]:
+        return self.where(self.table.c.fleeting_since.is_not(None))
+
+    _any_fleeting = select(table.c.number).where(owned(table), table.c.fleeting_since.is_not(None)).limit(1)
+
+    def any_fleeting(self) -> bool:
+        return self._pair.run(self._any_fleeting).first() is not None

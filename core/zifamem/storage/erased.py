@@ -18,13 +18,15 @@ class ErasedTexts:
 
     def add(self, originals: Iterable[ConversationTurn | Message | MemoryRecord]) -> None:
         """A turn is then recognised with or without its id."""
-        marks = {
-            self._mark(record.text, turn_id)
+        self.mark(
+            (record.text, turn_id)
             for record in originals
             for turn_id in {"", record.turn_id if isinstance(record, ConversationTurn) else ""}
             if record.text
-        }
-        put(self._pair.connection, schema.erased, *({"mark": mark} for mark in marks))
+        )
+
+    def mark(self, said: Iterable[tuple[str, str]]) -> None:
+        put(self._pair.connection, schema.erased, *({"mark": mark} for mark in {self._mark(*item) for item in said}))
 
     def holds(self, text: str, turn_id: str = "") -> bool:
         return bool(self.among([(text, turn_id)]))

@@ -12,7 +12,7 @@ from zifamem.records.errors import StoreError
 from zifamem.records.inputs import Ids
 from zifamem.storage.database import Database
 from zifamem.storage.ledger import Ledger, list_pairs, lock_pair, pair_of_memory, read_pair, update_user
-from zifamem.storage.work import Job
+from zifamem.storage.work import Job, PendingWork
 from zifamem.storage.working_set import WorkingSet, WorkingSets
 
 
@@ -24,6 +24,9 @@ class Followers(Protocol):
 
     def wake(self) -> None:
         """Called after a commit that asked for work."""
+
+    def finish(self, kind: Job, pairs: Collection[int]) -> list[PendingWork]:
+        """Do this work now. Returns what failed."""
 
     def finish_erasure(self, pairs: Collection[int]) -> None:
         """Clear what was erased out of the files and the index."""
@@ -110,6 +113,10 @@ class Ledgers:
             self._followers.wake()
         if wait_for_scrub and any(Job.SCRUB in ledger.requested for ledger in ledgers.values()):
             self._followers.finish_erasure([ledger.pair.id for ledger in ledgers.values()])
+
+    def finish(self, kind: Job, pairs: Collection[int]) -> None:
+        for failed in self._followers.finish(kind, pairs):
+            raise StoreError(f"The change is saved, but is not yet in effect, and will be retried: {failed.error}")
 
     def pairs(self, **equal: Any) -> list[Ids]:
         with self.database.transaction() as connection:

@@ -35,10 +35,6 @@ class Pair:
     def ids(self) -> Ids:
         return self.user_id, self.agent_id
 
-    def blocked_with(self, by_app: Collection[str]) -> set[str]:
-        """The categories that the app or the user does not allow."""
-        return {*self.blocked, *by_app}
-
     def next(self) -> int:
         self.sequence += 1
         return self.sequence
@@ -98,6 +94,9 @@ class PairRows(Generic[Record]):
 
     def where(self, *conditions: ColumnElement[bool]) -> list[Record]:
         return sorted(self._fetch(self._select.where(*conditions)), key=attrgetter("number"))
+
+    def outside(self, session_id: str | None) -> list[Record]:
+        return self.find() if session_id is None else self.where(self.table.c.session_id != session_id)
 
     def count(self, **equal: Any) -> int:
         statement = select(func.count()).select_from(self.table).where(owned(self.table)).filter_by(**equal)

@@ -46,8 +46,8 @@ class SearchableRows(PairRows[Record]):
         super().delete(numbers)
         note_removals(self._pair, numbers)
 
-    def withdrawn(self) -> list[Record]:
-        return self.where(self.table.c.withdrawal_id.is_not(None))
+    def withdrawn(self, **equal: Any) -> list[Record]:
+        return self._fetch(self._select.where(self.table.c.withdrawal_id.is_not(None)).filter_by(**equal))
 
     def changed_since(self, sequence: int, *, limit: int) -> list[Record]:
         changed = self.table.c.changed
@@ -84,9 +84,6 @@ class TurnRows(SearchableRows[ConversationTurn]):
     table = schema.turns
     record = ConversationTurn
     _searchable = staticmethod(searchable_turn)
-
-    def release(self, turn: ConversationTurn) -> None:
-        self.save(replace(turn, withdrawal_id=None))
 
     def said_before(self, at: datetime) -> list[ConversationTurn]:
         return self.where(_turns.created_at < at)

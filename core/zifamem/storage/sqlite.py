@@ -5,6 +5,7 @@ import sqlite3
 import threading
 import time
 import weakref
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +17,8 @@ from zifamem.records.errors import ConfigError, StoreError
 from zifamem.storage import migrate
 from zifamem.storage.database import Database, store_error
 
-_BUSY_SECONDS = 60
+_BUSY_SECONDS, _JOURNAL_SECONDS = 60, 3
+_IDLE_READERS = 8
 _REWRITE_AT_ONCE_BYTES = 64 << 20
 
 
@@ -54,7 +56,7 @@ class SqliteDatabase(Database):
     def __init__(self, path: Path | None) -> None:
         self.path = _create(path) if path else None
         self._writer = _Lane(self.path)
-        self._reader = _Lane(self.path) if path else self._writer
+        self._lanes, self._idle = [self._writer], deque[_Lane]()
         _OPEN.add(self)
         try:
             with self.transaction() as connection:
@@ -69,29 +71,62 @@ class SqliteDatabase(Database):
 
     @contextmanager
     def _transaction(self, *, write: bool) -> Iterator[Connection]:
-        lane = self._writer if write else self._reader
-        with lane.lock, lane.connection().begin():
+        with self._lane(write=write) as lane, lane.lock, lane.connection().begin():
             lane.run("BEGIN IMMEDIATE" if write else "BEGIN")
             yield lane.connection()
 
+    @contextmanager
+    def _lane(self, *, write: bool) -> Iterator[_Lane]:
+        """Each reader has a connection to itself, so that none waits for another."""
+        if write or not self.path:
+            yield self._writer
+            return
+        with _ADDING:
+            if not self._idle:
+                self._lanes.append(_Lane(self.path))
+                self._idle.append(self._lanes[-1])
+            lane = self._idle.pop()
+        try:
+            yield lane
+        finally:
+            if self.closed or len(self._idle) >= _IDLE_READERS:
+                lane.disconnect()
+                self._idle.appendleft(lane)
+            else:
+                self._idle.append(lane)
+
     def scrub(self, *, thorough: bool) -> bool:
-        # secure_delete zeroes a deleted row. A page split can leave a copy behind, which only rewriting the file
-        # clears.
-        with self._writer.lock:
-            rewrite = thorough or not self.path or self.path.stat().st_size <= _REWRITE_AT_ONCE_BYTES
-            if rewrite and self.path:
+        if not self.path:
+            return True
+        # secure_delete zeroes a deleted row. A page split can leave a copy, which only rewriting the file clears.
+        rewrite = thorough or self.path.stat().st_size <= _REWRITE_AT_ONCE_BYTES
+        if rewrite:
+            with self._writer.lock:
                 self._writer.run("VACUUM")
-            if self.path and self._writer.run("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
-                raise StoreError("Another connection is holding the store's journal open, so it was not yet cleared.")
+        self._empty_journal()
         return rewrite
+
+    def _empty_journal(self) -> None:
+        """This shuts out writers while it waits for readers, so it waits only in short spells."""
+        deadline = time.monotonic() + _JOURNAL_SECONDS
+        while time.monotonic() < deadline:
+            with self._writer.lock:
+                self._writer.run("PRAGMA busy_timeout=40")
+                try:
+                    if not self._writer.run("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+                        return
+                finally:
+                    self._writer.run(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
+            time.sleep(0.15)
+        raise StoreError("Another connection is holding the store's journal open, so it was not yet cleared.")
 
     def _prepare(self, connection: Connection) -> None:
         migrate.upgrade(connection)
 
     def close(self) -> None:
         self.closed = True
-        self._writer.disconnect()
-        self._reader.disconnect()
+        for lane in list(self._lanes):
+            lane.disconnect()
 
     def _use_write_ahead_log(self) -> None:
         # SQLite does not wait for the lock that this needs, and several processes may be starting at once.
@@ -136,12 +171,14 @@ def private_folder(folder: Path) -> None:
 
 # A connection carried across a fork believes it holds locks that it doesn't, and can lose writes. So close them first.
 _OPEN: "weakref.WeakSet[SqliteDatabase]" = weakref.WeakSet()
+_ADDING = threading.Lock()
 _held: list[_Lane] = []
 
 
 def _before_fork() -> None:
+    _ADDING.acquire()
     for database in list(_OPEN):
-        for lane in (database._writer, database._reader):
+        for lane in database._lanes:
             lane.lock.acquire()
             _held.append(lane)
             if database.path:
@@ -151,6 +188,7 @@ def _before_fork() -> None:
 def _after_fork() -> None:
     while _held:
         _held.pop().lock.release()
+    _ADDING.release()
 
 
 if hasattr(os, "register_at_fork"):

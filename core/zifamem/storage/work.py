@@ -24,6 +24,7 @@ class Job(StrEnum):
     CLOSE = "close"
     REFINE = "refine"
     CONSOLIDATE = "consolidate"
+    BLOCK = "block"
     RETAIN = "retain"
     SCRUB = "scrub"
     COMPACT = "compact"
@@ -74,10 +75,15 @@ def next_due(connection: Connection, kinds: Collection[str]) -> datetime | None:
     return due_at
 
 
-def lease(connection: Connection, job: PendingWork) -> PendingWork | None:
-    """The job as it now stands, or None if it is done or someone else has it."""
+def is_free(job: PendingWork, patience: float) -> bool:
+    return job.leased_until - LEASE_SECONDS + patience < time.time()
+
+
+def lease(connection: Connection, job: PendingWork, patience: float) -> PendingWork | None:
+    """The job as it now stands, or None if it is done or someone else took it in the last `patience` seconds."""
     now = time.time()
-    statement = update(schema.work).filter_by(kind=job.kind, pair=job.pair).where(_work.leased_until < now)
+    statement = update(schema.work).filter_by(kind=job.kind, pair=job.pair)
+    statement = statement.where(_work.leased_until < now + LEASE_SECONDS - patience)
     row = connection.execute(statement.values(leased_until=now + LEASE_SECONDS).returning(*_work)).first()
     return PendingWork(*row) if row else None
 

@@ -11,6 +11,12 @@ PASSAGE_WORDS = 120
 
 _WORD = re.compile(rf"[^\W_{UNSPACED}]{{1,40}}|\S")
 _SENTENCE_END = re.compile(r"(?<=[.!?…])(?<!\b[DM]r\.)(?<!\b[MS][st]\.)(?<!Mrs\.)\s+|(?<=[。！？])\s*|\n\s*")
+BETWEEN_CLAUSES = re.compile(
+    r"(?:\s{0,4}(?:[;–—]|,(?= (?:and|but|so|or|then|also|i|im|ive|my|we|he|she|they|it|its)\b)|(?<= )-+ )"
+    r"\s*(?:(?:and|but|so|also) )*"
+    r"| (?:and|but|so|anyway|also)(?: then| also)? (?=(?:i|im|ive|my|we|our|he|hes|she|shes|they|it|its|now)\b))",
+    re.IGNORECASE,
+)
 
 
 def word_spans(text: str) -> list[Span]:
@@ -25,6 +31,10 @@ def sentence_spans(text: str) -> list[Span]:
         start = gap.end()
     spans.append((start, len(text)))
     return [(start, end) for start, end in spans if start < end]
+
+
+def clause_spans(text: str, sentence: Span) -> list[Span]:
+    return without(sentence, [joint.span() for joint in BETWEEN_CLAUSES.finditer(text, *sentence)])
 
 
 def passage_spans(text: str) -> list[Span]:
@@ -42,15 +52,12 @@ def passage_spans(text: str) -> list[Span]:
 
 
 def without(span: Span, holes: Iterable[Span]) -> list[Span]:
-    pieces = [span]
-    for low, high in holes:
-        pieces = [
-            part
-            for start, end in pieces
-            for part in ((start, min(end, low)), (max(start, high), end))
-            if part[0] < part[1]
-        ]
-    return pieces
+    pieces, (start, end) = [], span
+    for low, high in sorted(holes):
+        if low < high and start < high and low < end:
+            pieces.append((start, low))
+            start = high
+    return [(low, high) for low, high in (*pieces, (start, end)) if low < high]
 
 
 def shorten(text: str, limit: int) -> str:

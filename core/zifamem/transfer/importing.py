@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from zifamem.ingest.recording import Recorder
+from zifamem.privacy.consent import refuse_if_paused
 from zifamem.records.clock import Clock
 from zifamem.records.errors import InvalidInputError
 from zifamem.records.inputs import Id, check_pair
@@ -51,9 +52,8 @@ class Importer:
             raise InvalidInputError(f"{path} is a chat log, which doesn't say whose it is. Give a user_id.")
         ids = check_pair(user, agent_id)
         with self._ledgers.read(ids) as ledger:
-            before, paused = (ledger.turns.count(), ledger.memories.count()), ledger.pair.paused
-        if paused:
-            raise InvalidInputError("Memory is paused for this user. Call resume first.")
+            refuse_if_paused(ledger.pair)
+            before = ledger.turns.count(), ledger.memories.count()
         self._recorder.record(turns)
         with self._ledgers.read(ids) as ledger:
             return Imported(ledger.turns.count() - before[0], ledger.memories.count() - before[1])

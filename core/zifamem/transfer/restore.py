@@ -1,6 +1,6 @@
 """Read our own export back, whole. Records that the store already has are left as they are."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from typing import Any
@@ -11,6 +11,8 @@ from pydantic import TypeAdapter
 from zifamem.consolidation.summary import summarise
 from zifamem.embedding.encoder import Encoder
 from zifamem.facts.reconcile import settle
+from zifamem.privacy.blocking import Screen
+from zifamem.privacy.consent import Gate, refuse_if_paused
 from zifamem.privacy.redaction import is_blank
 from zifamem.records.errors import InvalidInputError
 from zifamem.records.inputs import MAX_MESSAGE_CHARS, check_id, check_json, check_text, check_time, check_zone
@@ -70,7 +72,7 @@ def restore_export(
     ledgers: Ledgers,
     encoder: Encoder,
     vectors: Vectors,
-    blocked: Collection[str],
+    gate: Gate,
     document: dict[str, Any],
     place: str,
     user_id: str | None,
@@ -85,18 +87,25 @@ def restore_export(
         export = TypeAdapter(_Export).validate_python(document)
         user = user_id or check_id(export.user_id, "user_id")
         zone = export.settings.timezone and check_zone(export.settings.timezone)
-    searches = []
+    searches, screen = [], Screen(gate, encoder)
     for at, agent in enumerate(export.agents):
         _check(agent, f"{place}, agents[{at}]")
+        with ledgers.read((user, agent.agent_id)) as ledger:
+            blocked = gate.blocked(ledger.pair)
+        for category in blocked:  # the slow reading, before the lock is taken
+            screen.traces(agent.turns, agent.memories, agent.conversations, category)
         texts = [*map(_searchable_turn, agent.turns), *map(searchable_memory, agent.memories)]
         numbers = [*(turn.number for turn in agent.turns), *(memory.number for memory in agent.memories)]
-        searches.append(dict(zip(numbers, vectors.try_embed(texts), strict=True)))
+        # Under a block, no embedder sees the words until they have been screened.
+        searches.append(dict(zip(numbers, texts if blocked else vectors.try_embed(texts), strict=True)))
     is_new = not ledgers.pairs(user_id=user)
-    with ledgers.write_many([(user, agent.agent_id) for agent in export.agents]) as opened:
+    with ledgers.write_many([(user, agent.agent_id) for agent in export.agents], wait_for_scrub=True) as opened:
+        for ledger in opened.values() if not export.settings.paused or not is_new else ():
+            refuse_if_paused(ledger.pair)
         added = [
-            _Restorer(
-                opened[user, agent.agent_id], vectors, blocked, agent, search, renamed=user != export.user_id
-            ).run(encoder)
+            _Restorer(opened[user, agent.agent_id], vectors, agent, search, renamed=user != export.user_id).run(
+                encoder, screen
+            )
             for agent, search in zip(export.agents, searches, strict=True)
         ]
         for ledger in list(opened.values())[:is_new]:
@@ -108,6 +117,9 @@ def restore_export(
                 paused=pair.paused or settings.paused,
                 blocked=sorted({*pair.blocked, *settings.blocked}),
             )
+        for ledger in opened.values() if is_new and export.settings.blocked else ():
+            ledger.request(Job.BLOCK)
+    ledgers.finish(Job.BLOCK, [ledger.pair.id for ledger in opened.values()])
     return sum(turns for turns, _ in added), sum(memories for _, memories in added)
 
 
@@ -118,14 +130,12 @@ class _Restorer:
         self,
         ledger: Ledger,
         vectors: Vectors,
-        blocked: Collection[str],
         agent: _Agent,
         searches: dict[int, SearchData],
         *,
         renamed: bool,
     ) -> None:
         self._ledger, self._vectors, self._agent, self._searches = ledger, vectors, agent, searches
-        self._blocked = ledger.pair.blocked_with(blocked)
         self._ids = ledger.pair.ids
         # Into an empty pair this is a restore, which the app means to bring everything back.
         self._merging = ledger.pair.sequence > 0
@@ -138,7 +148,7 @@ class _Restorer:
         self._numbers: dict[int, int] = {}
         self._conversations: dict[int, Conversation] = {}
 
-    def run(self, encoder: Encoder) -> tuple[int, int]:
+    def run(self, encoder: Encoder, screen: Screen) -> tuple[int, int]:
         ledger = self._ledger
         for session_id in self._agent.story_sessions:
             ledger.conversations.mark_story(session_id)
@@ -169,11 +179,16 @@ class _Restorer:
             for hold in self._agent.all_holds()
             if hold.record in self._numbers
         )
+        if self._agent.all_holds():
+            ledger.mark_erasure()
         for conversation in self._conversations.values():
             ledger.conversations.save(summarise(ledger, conversation) if conversation.closed else conversation)
             if not conversation.closed:
                 ledger.request(Job.CLOSE)
-        return len(turns), len(memories)
+        if ledger.messages.fleeting():
+            ledger.request(Job.CLOSE)
+        screen.erase_imported(ledger, self._numbers.values())
+        return len(turns), len(ledger.memories.get([memory.number for memory in memories]))
 
     def _add_turns(self) -> Iterator[ConversationTurn]:
         ledger, originals = (
@@ -190,7 +205,7 @@ class _Restorer:
             added = ledger.turns.add(
                 replace(turn, conversation=conversation.number, used=used), self._search(turn.number)
             )
-            self._numbers[turn.number] = added.number
+            self._numbers[turn.number], self._numbers[turn.conversation] = added.number, conversation.number
             self._conversations[turn.conversation] = replace(
                 conversation, last_turn=added.number, refined_to=added.number
             )
@@ -207,13 +222,7 @@ class _Restorer:
             ]
             # If the store already had its turns but not it, it was forgotten or edited away since.
             stale = (memory.evidence and not evidence) or (self._merging and memory.origin is Origin.CONSOLIDATION)
-            refused = memory.category in self._blocked and not memory.withdrawal_id
-            if (
-                stale
-                or refused
-                or self._was_erased(memory.text)
-                or (self._merging and ledger.memories.with_ids([memory_id]))
-            ):
+            if stale or self._was_erased(memory.text) or (self._merging and ledger.memories.with_ids([memory_id])):
                 continue
             replaced_by = self._memory_ids.get(memory.replaced_by or "", memory.replaced_by)
             draft = replace(

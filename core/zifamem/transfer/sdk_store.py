@@ -13,7 +13,9 @@ from zifamem.ingest.conversations import Conversations
 from zifamem.ingest.incoming import NewTurn, new_turn
 from zifamem.ingest.recording import Recorder
 from zifamem.ingest.remembering import Notes
-from zifamem.privacy.forgetting import erase_records
+from zifamem.privacy.consent import refuse_if_paused
+from zifamem.privacy.erasure import erase_traces
+from zifamem.privacy.traces import Tracer
 from zifamem.records.clock import Clock
 from zifamem.records.emotion import EmotionSignal
 from zifamem.records.inputs import MAX_MEMORY_CHARS, Ids, check_json, check_pair, check_text, check_time
@@ -107,6 +109,8 @@ class SdkImporter:
         with self._ledgers.write_many(
             [*(turn.ids for turn in turns), *(note.ids for note in notes)], wait_for_scrub=True
         ) as ledgers:
+            for ledger in ledgers.values():
+                refuse_if_paused(ledger.pair)
             before = Counter({"turns": sum(ledger.turns.count() for ledger in ledgers.values())})
             before["memories"] = sum(ledger.memories.count() for ledger in ledgers.values())
             for at, turn in enumerate(turns):
@@ -210,4 +214,4 @@ class SdkImporter:
                     )
                 )
         if note.theirs.is_deleted:
-            erase_records(ledger, ours, encoder=self._encoder)
+            erase_traces(ledger, Tracer(self._encoder).trace(ledger, ours))

@@ -30,3 +30,9 @@ def upgrade() -> None:
             'INSERT INTO zifa_holds (pair, record, withdrawal_id, start, "end", asks) '
             f"SELECT pair, number, withdrawal_id, 0, {end}, 1 = 0 FROM {table} WHERE withdrawal_id IS NOT NULL"
         )
+    # It also blocked by a memory's category alone, so each user's blocks are applied afresh.
+    op.execute(
+        "INSERT INTO zifa_work (kind, pair, due_at, requests, attempts, leased_until) "
+        "SELECT 'block', id, 0, 0, 0, 0 FROM zifa_pairs JOIN zifa_users USING (user_id) "
+        "WHERE CAST(blocked AS TEXT) <> '[]'"
+    )
