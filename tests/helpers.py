@@ -122,7 +122,7 @@ def run_python(code, *arguments, **options):
 
 @contextmanager
 def loopback_server(respond):
-    """`respond(request)` gives (status, JSON body). Yields the URL, and the requests as dicts."""
+    """`respond(request)` gives (status, JSON body) and perhaps headers. Yields the URL, and the requests as dicts."""
     requests = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -131,11 +131,13 @@ def loopback_server(respond):
             requests.append(
                 {"method": self.command, "path": self.path, "headers": self.headers, "json": json.loads(body or "null")}
             )
-            status, reply = respond(requests[-1])
+            status, reply, *headers = respond(requests[-1])
             encoded = json.dumps(reply).encode()
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(encoded)))
+            for name, value in dict(*headers).items():
+                self.send_header(name, value)
             self.end_headers()
             self.wfile.write(encoded)
 

@@ -13,6 +13,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from zifamem.background.vector_index import BUILTIN, VectorIndex, open_index
 from zifamem.embedding.embedders import LOCAL_IDENTITY, LocalEmbedder, OpenAIEmbedder, adapt
 from zifamem.embedding.encoder import Encoder
+from zifamem.embedding.multilingual import shared_multilingual
 from zifamem.embedding.space import VectorSpace
 from zifamem.extraction.llm import LLMMemoryExtractor
 from zifamem.extraction.local import HeuristicMemoryExtractor
@@ -51,6 +52,8 @@ class Settings(BaseSettings):
     extractor: Any = Field("local", repr=False)
     llm_base_url: str | None = None
     llm_api_key: SecretStr | None = None
+    llm_timeout: float = Field(60, gt=0)
+    extraction_instructions: str = Field("", max_length=2000)
     model_dir: Path | None = None
     timezone: Annotated[str, AfterValidator(check_zone)] = "UTC"
     idle_minutes: float = Field(30, gt=0, le=525_600)
@@ -123,6 +126,9 @@ def build_space(settings: Settings, encoder: Encoder) -> VectorSpace:
     if isinstance(embedder, str):
         if embedder == "local":
             return VectorSpace(LocalEmbedder(encoder), LOCAL_IDENTITY, local=True)
+        if embedder == "multilingual":
+            folder = settings.model_dir and settings.model_dir.expanduser().absolute()
+            return VectorSpace(*adapt(shared_multilingual(folder)), local=False)
         model = _openai_model(embedder, "embedder")
         embedder = OpenAIEmbedder(
             model=model, api_key=_revealed(settings.embedder_api_key), base_url=settings.embedder_base_url
@@ -140,8 +146,22 @@ def build_extractor(settings: Settings) -> MemoryExtractor:
         return HeuristicMemoryExtractor()
     model = _openai_model(extractor, "extractor")
     return LLMMemoryExtractor(
-        OpenAICompatibleProvider(model=model, api_key=_revealed(settings.llm_api_key), base_url=settings.llm_base_url)
+        OpenAICompatibleProvider(
+            model=model,
+            api_key=_revealed(settings.llm_api_key),
+            base_url=settings.llm_base_url,
+            timeout=settings.llm_timeout,
+        )
     )
+
+
+def advice_on_languages(settings: Settings) -> str:
+    needs = (
+        (settings.embedder, "embedder='multilingual' to search it"),
+        (settings.extractor, "extractor='openai:MODEL' to learn from it"),
+    )
+    missing = [advice for setting, advice in needs if setting == "local"]
+    return f"Set {', and '.join(missing)}." if missing else ""
 
 
 def build_index(settings: Settings) -> VectorIndex | None:
@@ -154,7 +174,8 @@ def build_index(settings: Settings) -> VectorIndex | None:
 def _openai_model(setting: str, name: str) -> str:
     scheme, _, model = setting.partition(":")
     if scheme != "openai" or not model:
-        raise ConfigError(f"Unknown {name} {scheme[:40]!r}. Use 'local', 'openai:MODEL', or pass an object.")
+        local = "'local', 'multilingual'" if name == "embedder" else "'local'"
+        raise ConfigError(f"Unknown {name} {scheme[:40]!r}. Use {local}, 'openai:MODEL', or pass an object.")
     return model
 
 

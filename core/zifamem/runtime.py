@@ -12,7 +12,7 @@ from zifamem.background.backfill import embed_missing
 from zifamem.background.backlog import Backlog
 from zifamem.background.indexing import IndexFollower
 from zifamem.background.worker import Handler, Worker
-from zifamem.config import Settings, build_extractor, build_index, build_space
+from zifamem.config import Settings, advice_on_languages, build_extractor, build_index, build_space
 from zifamem.consolidation.consolidator import Consolidator
 from zifamem.consolidation.retention import Retention
 from zifamem.embedding.encoder import shared_encoder
@@ -20,6 +20,7 @@ from zifamem.extraction.llm import LLMMemoryExtractor
 from zifamem.extraction.protocol import MemoryExtractor
 from zifamem.ingest.conversations import Conversations
 from zifamem.ingest.learning import Learner
+from zifamem.ingest.overruling import Overruler
 from zifamem.ingest.reading import Reader
 from zifamem.ingest.recording import Recorder
 from zifamem.ingest.refining import Refiner
@@ -112,7 +113,14 @@ class Runtime:
         self.consolidator = Consolidator(ledgers, encoder, vectors, retention, clock, gate.refusal)
         on_close: dict[Job, Handler] = {}
         if isinstance(extractor, LLMMemoryExtractor):
-            on_close[Job.REFINE] = Refiner(ledgers, extractor, encoder, vectors, clock, gate).refine
+            on_close[Job.REFINE] = Refiner(
+                ledgers,
+                extractor,
+                Overruler(encoder, vectors, gate),
+                clock,
+                self.report,
+                settings.extraction_instructions,
+            ).refine
         on_close[Job.CONSOLIDATE] = self.consolidator.run_job
         if retention.expires_turns:
             on_close[Job.RETAIN] = retention.run_job
@@ -120,7 +128,7 @@ class Runtime:
         self.conversations = Conversations(ledgers, gate, clock, self.idle_gap, list(on_close))
         refines, erases = Job.REFINE in on_close, settings.forget_requests == "erase"
         learner = Learner(self.conversations, vectors, clock, encoder, gate, refines=refines, erases=erases)
-        reader = Reader(extractor, encoder, vectors, gate, self.report)
+        reader = Reader(extractor, encoder, vectors, gate, self.report, advice_on_languages(settings))
         self.recorder = Recorder(ledgers, reader, learner, gate, clock, self.idle_gap)
         self.relearner = Relearner(ledgers, reader, learner, encoder, vectors, gate)
         self.notes = Notes(ledgers, encoder, vectors, gate, clock)

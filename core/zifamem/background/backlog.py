@@ -58,7 +58,7 @@ class Backlog:
 
     def pending(self) -> list[PendingWork]:
         with self._database.transaction() as connection:
-            return work.pending(connection)
+            return [*work.pending(connection), *work.set_aside(connection)]
 
     def flush(self, timeout: float | None) -> list[PendingWork]:
         """Closing and retention wait for their time. All else is done now."""

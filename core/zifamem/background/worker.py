@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Collection
 from datetime import datetime, timedelta
 
-from zifamem.records.errors import Report, StoreError, describe
+from zifamem.records.errors import LLMUnavailableError, Report, StoreError, describe
 from zifamem.storage import work
 from zifamem.storage.database import Database
 from zifamem.storage.work import Job, PendingWork
@@ -122,7 +122,8 @@ class Worker:
             again_at = self.handlers[job.kind](job.pair)
         except Exception as error:  # an embedder, LLM or index can raise anything, and the job must be kept
             problem = describe(error)
-            again_at = self._clock() + min(_FIRST_RETRY * 2 ** min(job.attempts, 10), _LAST_RETRY)
+            asked_for = timedelta(seconds=error.wait if isinstance(error, LLMUnavailableError) else 0)
+            again_at = self._clock() + max(asked_for, min(_FIRST_RETRY * 2 ** min(job.attempts, 10), _LAST_RETRY))
             self._report(f"Pending {job.kind.partition(':')[0]} work", error)
         finally:
             with self._database.transaction(write=True) as connection:

@@ -58,6 +58,8 @@ def judged(pairs: Sequence[Sequence[MemoryRecord]], encoder: Encoder) -> list[Ve
     verdicts: list[Verdict] = []
     for pair in pairs:
         old, new = sorted(pair, key=lambda memory: (memory.said_at, memory.number))
+        if old.origin is new.origin is Origin.LLM and old.text != new.text:
+            continue  # the LLM saw both, and left both
         if (bearing := bearing_of(old, new, encoder)) is not Bearing.NONE:
             verdicts.append((old, new, bearing))
         elif says_more(old, new, encoder):

@@ -1,10 +1,13 @@
 """The embedders that search can use, behind one small protocol."""
 
+import os
 from collections.abc import Sequence
 from typing import Any, Protocol, runtime_checkable
+from urllib.parse import urlsplit
 
 from zifamem.embedding.encoder import Encoder
 from zifamem.records.errors import ConfigError, needs_extra
+from zifamem.records.per_process import PerProcess
 
 LOCAL_IDENTITY = "all-MiniLM-L6-v2-int8"
 
@@ -39,8 +42,9 @@ class OpenAIEmbedder:
         self._client = openai_client(api_key, base_url, timeout)
 
     def embed_documents(self, texts: list[str]) -> list[Sequence[float]]:
-        reply = self._client.embeddings.create(model=self.model, input=texts, encoding_format="float")
-        return [item.embedding for item in sorted(reply.data, key=lambda item: item.index)]
+        reply = self._client().embeddings.create(model=self.model, input=texts, encoding_format="float")
+        # Gemini leaves out an index of 0.
+        return [item.embedding for item in sorted(reply.data, key=lambda item: item.index or 0)]
 
     def embed_query(self, text: str) -> Sequence[float]:
         return self.embed_documents([text])[0]
@@ -66,18 +70,26 @@ def adapt(embedder: object) -> tuple[Embedder, str]:
     if hasattr(embedder, "get_text_embedding_batch"):
         return _LlamaIndexEmbedder(embedder), name
     raise ConfigError(
-        "embedder must be 'local', 'openai:MODEL', a LangChain or LlamaIndex embedder, "
+        "embedder must be 'local', 'multilingual', 'openai:MODEL', a LangChain or LlamaIndex embedder, "
         "or an object with embed_documents(texts) and embed_query(text)."
     )
 
 
-def openai_client(api_key: str | None, base_url: str | None, timeout: float) -> Any:
+def openai_client(api_key: str | None, base_url: str | None, timeout: float) -> PerProcess[Any]:
     """A client that never retries: failed work is kept and retried later, without holding up a reply."""
     with needs_extra("openai"):
         import openai
-    if base_url and not api_key and not base_url.startswith("https://api.openai.com/"):
-        api_key = "none"  # keyless servers need a placeholder, and must not be sent the key meant for OpenAI
+    base_url, headers = base_url or os.environ.get("OPENAI_BASE_URL") or None, {}
+    if base_url and not f".{urlsplit(base_url).hostname}".endswith(".api.openai.com"):
+        # Another server must not be sent what the environment holds for OpenAI. A keyless one needs a placeholder.
+        ambient = (line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines())
+        api_key = api_key or "none"
+        headers = {
+            name: f"Bearer {api_key}" if name.lower() == "authorization" else openai.omit
+            for name in filter(None, ("OpenAI-Organization", "OpenAI-Project", *ambient))
+        }
+    options: dict[str, Any] = {"timeout": timeout, "max_retries": 0, "default_headers": headers}
     try:
-        return openai.OpenAI(api_key=api_key, base_url=base_url, timeout=timeout, max_retries=0)
+        return PerProcess(lambda: openai.OpenAI(api_key=api_key, base_url=base_url, **options))
     except openai.OpenAIError:
         raise ConfigError("OpenAI needs a key. Pass api_key, set OPENAI_API_KEY, or give a base_url.") from None

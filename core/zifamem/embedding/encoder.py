@@ -54,7 +54,7 @@ class Encoder:
     def __init__(self, folder: Path | None = None, recent_texts: int | None = _RECENT_TEXTS) -> None:
         weights, tokenizer_path = read_model(folder)
         self._session = open_session(weights + _expose(CLAIM_LAYER) + _expose(EMOTION_LAYER))
-        self._tokenizer = _open_tokenizer(tokenizer_path)
+        self._tokenizer = open_tokenizer(tokenizer_path)
         vocabulary = json.loads(tokenizer_path.read_bytes())["model"]["vocab"]
         self.frequent_words = frozenset(word for word, rank in vocabulary.items() if rank < _FREQUENT)
         # A message is recorded, used as a query, and read again as the context of the next few.
@@ -94,7 +94,7 @@ def shared_encoder(folder: Path | None) -> Encoder:
     return Encoder(folder)
 
 
-def _open_tokenizer(path: Path) -> Any:
+def open_tokenizer(path: Path) -> Any:
     tokenizer: Any = Tokenizer.from_file(str(path))
     if not hasattr(tokenizer, "compile"):  # tokenizers 0.x, to which transformers can hold an app
         tokenizer.no_padding()

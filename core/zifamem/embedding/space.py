@@ -26,7 +26,8 @@ _PROBES = [
 ]
 # The local model's mean cosine over the unrelated and the related probes. Every threshold is set on this scale.
 _UNRELATED, _RELATED = 0.05, 0.36
-_BATCH = 64
+_BATCH, _LEAST_BATCH = 64, 8
+_SHORT_ENOUGH = 120  # characters
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,18 +51,36 @@ class VectorSpace:
         self._embedder = embedder
         self.name = name
         self.local = local
+        self._batch = _BATCH
 
     def documents(self, texts: list[str]) -> Floats:
-        # Servers refuse empty inputs and very large batches.
-        batches = [[text.strip() or "." for text in texts[at : at + _BATCH]] for at in range(0, len(texts), _BATCH)]
-        return np.concatenate([_unit_vectors(self._embedder.embed_documents, batch, len(batch)) for batch in batches])
+        texts, vectors = [text.strip() or "." for text in texts], []  # servers refuse an empty input
+        while texts:
+            vectors.append(self._first_few(texts))
+            texts = texts[len(vectors[-1]) :]
+        return np.concatenate(vectors)
 
     def query(self, text: str) -> Floats:
         if self.local:
             vector: Floats = self._embedder.embed_query(text)
         else:
-            vector = _unit_vectors(lambda query: [self._embedder.embed_query(query)], text, 1)[0]
+            vector = _as_much_as_fits(lambda texts: [self._embedder.embed_query(texts[0])], text)[0]
         return vector
+
+    def _first_few(self, texts: list[str]) -> Floats:
+        """Servers limit a call's inputs, and an input's length, without saying to what."""
+        size = min(self._batch, len(texts))
+        while size > 1:
+            try:
+                vectors = _unit_vectors(self._embedder.embed_documents, texts[:size])
+            except EmbeddingError as error:
+                if not _is_too_much(error):
+                    raise
+                size //= 2
+            else:
+                self._batch = max(size, _LEAST_BATCH) if size < min(self._batch, len(texts)) else self._batch
+                return vectors
+        return _as_much_as_fits(self._embedder.embed_documents, texts[0])
 
     def identify(self) -> Calibration:
         return Calibration(self.name, self.documents([_PROBES[0][1]])[0].round(4).tolist())
@@ -78,12 +97,28 @@ class VectorSpace:
         return Calibration(self.name, identity.fingerprint, float(scale), float(_UNRELATED - scale * unrelated))
 
 
-def _unit_vectors(embed: Any, request: object, count: int) -> Floats:
+def _as_much_as_fits(embed: Any, text: str) -> Floats:
+    while True:
+        try:
+            return _unit_vectors(embed, [text])
+        except EmbeddingError as error:
+            if not _is_too_much(error) or len(text) <= _SHORT_ENOUGH:
+                raise
+            text = text[: len(text) * 2 // 3]
+
+
+def _is_too_much(error: EmbeddingError) -> bool:
+    """llama.cpp answers a long input with a server error."""
+    status = getattr(error.__cause__, "status_code", None)
+    return status in (400, 413, 422) or (status == 500 and "too large" in str(error.__cause__))
+
+
+def _unit_vectors(embed: Any, texts: list[str]) -> Floats:
     try:
-        vectors = np.asarray(embed(request), dtype=np.float32)
+        vectors = np.asarray(embed(texts), dtype=np.float32)
     except Exception as error:  # the app's embedder can raise anything
         raise EmbeddingError(f"The embedder failed ({describe(error)}).") from error
-    if vectors.ndim != 2 or len(vectors) != count or not vectors.size or not np.isfinite(vectors).all():
+    if vectors.ndim != 2 or len(vectors) != len(texts) or not vectors.size or not np.isfinite(vectors).all():
         raise EmbeddingError("The embedder did not return one finite vector for each text.")
     normalised: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
     return normalised

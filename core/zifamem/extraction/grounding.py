@@ -1,8 +1,10 @@
 """Check a model's claim against the user's own words."""
 
 import re
+from unicodedata import combining, normalize
 
 from zifamem.text.grammar import NEGATION, is_english
+from zifamem.text.numbers import NUMBER, number_of
 from zifamem.text.segments import Span, sentence_spans
 from zifamem.text.terms import term_set
 
@@ -11,10 +13,11 @@ _FRAMING = term_set(
     "name named called lives works job occupation years old aged plans planning wants asked asks mention bring "
     "promised agent assistant topic currently recently person owns usuario usuaria utilisateur nutzer benutzer 用户"
 )
-_RETELLING = term_set(
-    "said told talked shared mentioned discussed described explained expressed felt feeling seemed replied offered "
-    "listened conversation chat upcoming"
+_MID_SENTENCE = re.compile(r"(?<=[^.!?:] )[^\W\d_]{2,}")
+_UNNAMED = re.compile(
+    r"User|Agent|AI|English|\w+days?|January|February|March|April|May|June|July|August|September|October|November|December"
 )
+_GERMAN = re.compile(r"\b(?:Nutzer|Benutzer|User|der|die|das|und|ist|hat|nicht)", re.IGNORECASE)
 _LIKING = term_set("like love enjoy adore prefer favorite fan")
 _DISLIKING = term_set("dislike hate detest loathe stand")
 _HYPOTHETICAL = re.compile(r"^\W*(?:what if|if|imagine|suppose|pretend|i wish)\b", re.IGNORECASE)
@@ -49,11 +52,23 @@ def is_supported(claim: str, text: str, span: Span, known: str = "") -> bool:
     return _is_negative(claim) == negative or (_is_negative(said) and not negative and _is_negative(claim))
 
 
-def is_faithful(summary: str, source: str) -> bool:
-    """Whether a summary is mostly in the source's words, and names no one and no number that the source doesn't."""
-    said, content = term_set(source), term_set(summary) - _FRAMING - _RETELLING
-    specifics = term_set(" ".join(re.findall(r"(?<=[a-z,] )[A-Z]\w+|\d+", summary)))
-    return len(content) > 1 and len(content & said) >= 0.6 * len(content) and specifics <= said | _FRAMING
+def is_grounded(text: str, source: str) -> bool:
+    """Whether each name and number in the text occurs in the source, and its other words are not all new."""
+    folded = _folded(source)
+    numbers = {*map(int, re.findall(r"\d{1,18}", folded)), *map(number_of, re.findall(rf"\b{NUMBER}", folded))}
+    if not {*map(int, re.findall(r"\d{1,18}", text))} <= numbers | {number % 12 for number in numbers if number < 24}:
+        return False
+    names = (word for word in _MID_SENTENCE.findall(text) if word[0].isupper() and not _UNNAMED.fullmatch(word))
+    # The start of a name is enough, since "Brazilian" is grounded by "brazil". German capitalises every noun.
+    new = [name for name in names if not re.search(rf"(?<![a-z]){re.escape(_folded(name)[:4])}", folded)]
+    if new and (is_english(text) or not _GERMAN.search(text)):
+        return False
+    content = term_set(text) - _FRAMING
+    return not (content and is_english(text) and is_english(source)) or any(stem[:4] in folded for stem in content)
+
+
+def _folded(text: str) -> str:
+    return "".join(letter for letter in normalize("NFKD", text.casefold()) if not combining(letter))
 
 
 def _is_negative(text: str) -> bool:

@@ -8,7 +8,7 @@ from zifamem.embedding.encoder import Encoder
 from zifamem.extraction.protocol import Utterance
 from zifamem.extraction.tagger import Earlier, Tagging, tag
 from zifamem.records.turns import LEAD_IN_TURNS, Speaker
-from zifamem.text.segments import Span, passage_spans, sentence_spans
+from zifamem.text.segments import UNSPACED, Span, passage_spans, sentence_spans
 
 # The agent only ever claims promises and facts about itself, so most replies need not be read.
 _AGENT_CLAIM = re.compile(
@@ -17,6 +17,7 @@ _AGENT_CLAIM = re.compile(
     r"|\bi(?:['’]ve| have)? (?:\w+ )?(?:lov|like|prefer|enjoy|hate|ador|always|never|live|grew|collect|can['’]t stand)",
     re.IGNORECASE,
 )
+_UNSPACED = re.compile(f"[{UNSPACED}]")
 _MAX_PASSAGES = 24
 _ONLY_ENGLISH = frozenset(
     "i im my the and you with it its that for this our ive have of not but she shes hes they lol".split()  # noqa: SIM905
@@ -50,7 +51,7 @@ def read_passages(utterance: Utterance, *, thorough: bool = False) -> Iterator[P
     earlier = [(who, said[slice(*passage_spans(said)[-1])]) for who, said in utterance.earlier]
     for start, end in spans:
         words = text[start:end]
-        if thorough or ((speaker is Speaker.USER or _AGENT_CLAIM.search(words)) and not _is_foreign(words, utterance)):
+        if thorough or ((speaker is Speaker.USER or _AGENT_CLAIM.search(words)) and not is_foreign(words, utterance)):
             yield read_passage(words, speaker, earlier, utterance.encoder, start)
         earlier = [(speaker, words), *earlier][:LEAD_IN_TURNS]
 
@@ -68,7 +69,9 @@ def read_passage(
     return Passage(text, offset, speaker, earlier, tagging)
 
 
-def _is_foreign(text: str, utterance: Utterance) -> bool:
+def is_foreign(text: str, utterance: Utterance) -> bool:
+    if len(_UNSPACED.findall(text[:400])) > len(text[:400]) / 2:
+        return True
     words = re.findall(r"[^\W\d_]+", text[:400].lower())
     if len(words) < 3 or not _ONLY_ENGLISH.isdisjoint(words):
         return False

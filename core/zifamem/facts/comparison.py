@@ -25,14 +25,14 @@ class Bearing(Enum):
 
 
 # A person has one of each at a time.
-_ONE_VALUE = frozenset({Kind.NAME, Kind.PRONOUNS, Kind.AGE, Kind.CITY, Kind.STATUS, Kind.SUPPORT})
+ONE_AT_A_TIME = frozenset({Kind.NAME, Kind.PRONOUNS, Kind.AGE, Kind.CITY, Kind.STATUS, Kind.SUPPORT})
 _TASTES = frozenset({Kind.LIKE, Kind.DISLIKE})
-_BY_VALUE = _ONE_VALUE | _TASTES | {Kind.JOB, Kind.HEALTH, Kind.DIET, Kind.AVOID, Kind.ENDED}
+_BY_VALUE = ONE_AT_A_TIME | _TASTES | {Kind.JOB, Kind.HEALTH, Kind.DIET, Kind.AVOID, Kind.ENDED}
 # What has happened can be taken back, but it never stops being so.
 _HAPPENED = frozenset({Kind.EVENT, Kind.MILESTONE, Kind.LOSS, Kind.CONFLICT, Kind.REPAIR})
 # The slots that a new memory of each kind may bear on, whether or not it shares a word with what is in them.
 RIVAL_SLOTS: dict[Kind, tuple[str, ...]] = {
-    **{kind: (kind,) for kind in _ONE_VALUE},
+    **{kind: (kind,) for kind in ONE_AT_A_TIME},
     **dict.fromkeys((Kind.JOB, Kind.EXJOB), ("job", "workplace")),
     Kind.EXCITY: ("city",),
     Kind.DIET: ("diet",),
@@ -50,7 +50,7 @@ def slot_of(memory: MemoryRecord) -> str:
     """The question about the user that the memory answers, if it is one of the profile's."""
     if memory.kind == Kind.JOB and memory.value and _AT_A_PLACE.search(memory.words.partition(memory.value)[0]):
         return "workplace"
-    return memory.kind if memory.kind in _ONE_VALUE | {Kind.JOB, Kind.DIET} else ""
+    return memory.kind if memory.kind in ONE_AT_A_TIME | {Kind.JOB, Kind.DIET} else ""
 
 
 def key_terms(memory: MemoryRecord) -> frozenset[str]:
@@ -91,7 +91,7 @@ def bearing_of(old: MemoryRecord, new: MemoryRecord, encoder: Encoder) -> Bearin
     same_value = valued and key_terms(old) == key_terms(new)
     if old.text.casefold().rstrip(".!") == new.text.casefold().rstrip(".!") and _could_repeat(old, new):
         return Bearing.SAME if same_value or not valued or old.kind not in _BY_VALUE else Bearing.NONE
-    if old.kind == new.kind and old.kind in _ONE_VALUE and valued and (same_value or new.is_sure):
+    if old.kind == new.kind and old.kind in ONE_AT_A_TIME and valued and (same_value or new.is_sure):
         return Bearing.SAME if key_terms(new) <= key_terms(old) else Bearing.REPLACES
     if {old.kind, new.kind} == _TASTES and same_value and new.is_sure:
         return Bearing.REPLACES
@@ -123,16 +123,6 @@ def is_repeat(memory: MemoryRecord, other: MemoryRecord) -> bool:
         return False
     alike = other.kind == memory.kind or (other.kind in ENDINGS) != (memory.kind in ENDINGS)
     return alike and _people(memory) == _people(other) and memory.event_date == other.event_date
-
-
-def may_replace(old: MemoryRecord, new: MemoryRecord) -> bool:
-    """Whether an LLM's verdict that `new` makes `old` untrue is plausible enough to act on."""
-    if not same_scope(old, new) or old.said_at > new.said_at or old.turn == new.turn or is_guarded(old):
-        return False
-    shares_words = bool((term_set(old.text) & term_set(new.text)) - term_set("like love hate enjoy"))
-    return shares_words or (
-        old.category is new.category and not {old.kind, new.kind} <= _TASTES | {Kind.HEALTH} and not old.slot
-    )
 
 
 def is_guarded(memory: MemoryRecord) -> bool:

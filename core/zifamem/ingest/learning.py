@@ -32,7 +32,8 @@ from zifamem.storage.work import Job
 from zifamem.text.secrets import secret_spans
 
 _LONGEST_NOTE = 400
-_LONGEST_UNREFINED = timedelta(hours=6)
+TURNS_A_CALL = 24  # how many turns of a live conversation wait for the LLM, and for how long at most
+LONGEST_UNREFINED = timedelta(hours=6)
 
 
 class Learner:
@@ -79,7 +80,9 @@ class Learner:
         )
         note_use(ledger, turn)
         if self._refines and conversation.refined_to == conversation.last_turn:
-            ledger.request(Job.REFINE, now + _LONGEST_UNREFINED)  # sooner, once the conversation closes
+            ledger.request(Job.REFINE, now + LONGEST_UNREFINED)  # sooner, once the conversation closes
+        elif self._refines and ledger.turns.count_after(conversation.refined_to, conversation.number) == TURNS_A_CALL:
+            ledger.request(Job.REFINE)
         return self._learn(ledger, turn, story.findings)
 
     def rewrite_turn(self, ledger: Ledger, old: ConversationTurn, reading: Reading) -> ConversationTurn:

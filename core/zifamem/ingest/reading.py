@@ -1,5 +1,6 @@
 """The slow half of recording a turn, done before any lock is taken: its claims, its emotion and its vectors."""
 
+import logging
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from zifamem.affect.emotion_head import read_emotion
 from zifamem.embedding.encoder import Encoder
 from zifamem.extraction.local import HeuristicMemoryExtractor
+from zifamem.extraction.passage import is_foreign
 from zifamem.extraction.protocol import MemoryExtractor, Utterance, utterance_of
 from zifamem.extraction.signs import read_signs
 from zifamem.facts.drafts import draft_memory
@@ -23,6 +25,8 @@ from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.storage.search_data import UNSEARCHABLE, SearchData, searchable_memory, searchable_turn
 from zifamem.storage.vectors import Vectors
 from zifamem.text.secrets import covered, implied_secrets
+
+logger = logging.getLogger("zifamem")
 
 _CHUNK = 24  # turns whose encodings all still fit the encoder's cache when their vectors are asked for
 _FELT_PASSAGES = 3
@@ -50,8 +54,10 @@ class Reading:
 
 class Reader:
     def __init__(
-        self, extractor: MemoryExtractor, encoder: Encoder, vectors: Vectors, gate: Gate, report: Report
+        self, extractor: MemoryExtractor, encoder: Encoder, vectors: Vectors, gate: Gate, report: Report, advice: str
     ) -> None:
+        """`advice` says what to configure for other languages, and is logged once if it is needed."""
+        self._advice = advice
         self._gate = gate
         self._extractor = extractor
         self._encoder = encoder
@@ -89,6 +95,9 @@ class Reader:
             turn = replace(turn, text=covered(turn.text, secrets), redacted=True)
         search, utterance = searchable_turn(turn), utterance_of(turn, new.earlier, self._encoder)
         claims = self._claims(utterance) if search.spans and turn.speaker is not Speaker.OTHER else []
+        if self._advice and turn.speaker is Speaker.USER and _is_unreadable(utterance):
+            logger.warning("A message is not in English, so no memory is made of it at once. %s", self._advice)
+            self._advice = ""
         claimed = [(claim.kind, (claim.start, claim.end)) for claim in claims]
         refused = refused_spans(utterance, claimed, limits.blocked) if limits.blocked else []
         if limits.paused:
@@ -135,6 +144,10 @@ class Reader:
             for claim in claims
             if utterance.speaker is Speaker.USER or claim.kind in AGENT_KINDS
         ]
+
+
+def _is_unreadable(utterance: Utterance) -> bool:
+    return len(utterance.text.encode()) > 24 and is_foreign(utterance.text, utterance)
 
 
 def _with_signs(

@@ -8,13 +8,14 @@ from zifamem.embedding.encoder import Encoder
 from zifamem.facts.reconcile import reinstate
 from zifamem.facts.unlearning import delete_derived, delete_with_derived
 from zifamem.ingest.conversations import wrap_up
+from zifamem.ingest.heirs import as_heir, by_turn, sharing_words
 from zifamem.ingest.incoming import in_context
 from zifamem.ingest.learning import Learner
-from zifamem.ingest.reading import Finding, Reader, Reading
+from zifamem.ingest.reading import Reader, Reading
 from zifamem.privacy.consent import Gate
 from zifamem.records.inputs import Ids
-from zifamem.records.memories import Evidence, MemoryRecord, Origin
-from zifamem.records.turns import ConversationTurn, Speaker
+from zifamem.records.memories import MemoryRecord, Origin
+from zifamem.records.turns import Conversation, ConversationTurn, Speaker
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.ledgers import Ledgers
 from zifamem.storage.vectors import Vectors
@@ -53,7 +54,7 @@ class Relearner:
                 if ledger.pair.paused or not ledger.pair.id:
                     return Relearned()
                 turns = ledger.turns.find()
-            readable = _readable(turns)
+            readable = readable_turns(turns)
             readings = self._reader.read([new for new in in_context(turns) if new.turn.number in readable])
             with self._ledgers.write(ids, create=False) as ledger:
                 # If a turn was erased, withdrawn or edited meanwhile, the readings may hold its old words.
@@ -63,7 +64,10 @@ class Relearner:
     def _swap(self, ledger: Ledger, everything: Sequence[ConversationTurn], readings: Sequence[Reading]) -> Relearned:
         turns = [reading.turn for reading in readings]
         learned = [memory for memory in ledger.memories.find() if memory.origin is not Origin.CONSOLIDATION]
-        stale = _replaceable(ledger.memories.with_evidence(learned), turns)
+        by_llm = _read_by_llm(everything, ledger.conversations.find())
+        stale = _replaceable(
+            ledger.memories.with_evidence(learned), [turn for turn in turns if turn.number not in by_llm]
+        )
         gone = {memory.memory_id for memory in stale}
         kept = [memory for memory in learned if memory.memory_id not in gone]
         delete_derived(ledger, [turn.number for turn in turns])
@@ -72,7 +76,7 @@ class Relearner:
             if memory.replaced_by in gone:
                 reinstate(ledger, self._encoder, memory)
 
-        decided, forebears = _by_turn(kept), _by_turn(stale)
+        decided, forebears = by_turn(kept), by_turn(stale)
         in_story: dict[int, bool] = defaultdict(bool)
         read = {reading.turn.number: reading for reading in readings}
         for turn in everything:
@@ -82,17 +86,23 @@ class Relearner:
             if (turn.telling, turn.emotion) != (reading.turn.telling, reading.turn.emotion):
                 turn = replace(turn, telling=reading.turn.telling, emotion=reading.turn.emotion)
                 ledger.turns.save(turn, self._vectors.storable(ledger, reading.search))
+            if turn.number in by_llm:
+                in_story[turn.conversation] = turn.story
+                continue
             findings = [
-                _as_heir(found, forebears[turn.number], gone)
+                as_heir(found, forebears[turn.number], gone)
                 for found in reading.findings
                 if not found.memory
-                or not (_sharing_words(found, decided[turn.number]) or self._gate.refusal(ledger.pair, found.memory))
+                or not (sharing_words(found, decided[turn.number]) or self._gate.refusal(ledger.pair, found.memory))
             ]
             in_story[turn.conversation] = self._learner.learn_again(
                 ledger, turn, findings, in_story=in_story[turn.conversation]
             )
         for conversation in ledger.conversations.find():
             conversation = replace(conversation, in_story=in_story[conversation.number])
+            if conversation.set_aside:
+                conversation = replace(conversation, refined_to=conversation.set_aside[0][0] - 1, set_aside=[])
+                ledger.request(Job.REFINE)
             ledger.conversations.save(wrap_up(ledger, conversation) if conversation.closed else conversation)
         ledger.pair.consolidated_to = 0
         ledger.request(Job.CONSOLIDATE)
@@ -100,7 +110,7 @@ class Relearner:
         return Relearned(len(turns), len(stale), after, len(kept))
 
 
-def _readable(turns: Sequence[ConversationTurn]) -> set[int]:
+def readable_turns(turns: Sequence[ConversationTurn]) -> set[int]:
     """Not those that were withdrawn or partly erased, nor the replies to them: they could bring the fact back."""
     answered: dict[str, bool] = {}
     numbers = set()
@@ -111,6 +121,18 @@ def _readable(turns: Sequence[ConversationTurn]) -> set[int]:
         if whole and answered.get(turn.session_id, True):
             numbers.add(turn.number)
     return numbers
+
+
+def _read_by_llm(turns: Sequence[ConversationTurn], conversations: Sequence[Conversation]) -> set[int]:
+    """The turns on which the LLM has had the last word."""
+    read = {conversation.number: conversation for conversation in conversations if conversation.read_from}
+    return {
+        turn.number
+        for turn in turns
+        if (within := read.get(turn.conversation))
+        and within.read_from <= turn.number <= within.refined_to
+        and not any(first <= turn.number <= last for first, last, _ in within.set_aside)
+    }
 
 
 def _replaceable(memories: Sequence[MemoryRecord], turns: Sequence[ConversationTurn]) -> list[MemoryRecord]:
@@ -127,25 +149,3 @@ def _replaceable(memories: Sequence[MemoryRecord], turns: Sequence[ConversationT
     # One that was corrected, or replaced by something since erased, must not come back as current.
     read_again = {None, *(memory.memory_id for memory in own), *(turn.turn_id for turn in turns)}
     return [memory for memory in own if memory.replaced_by in read_again]
-
-
-def _by_turn(memories: Sequence[MemoryRecord]) -> dict[int, list[tuple[Evidence, MemoryRecord]]]:
-    cited = defaultdict(list)
-    for memory in memories:
-        for item in memory.evidence:
-            cited[item.turn].append((item, memory))
-    return cited
-
-
-def _sharing_words(found: Finding, cited: Sequence[tuple[Evidence, MemoryRecord]]) -> list[MemoryRecord]:
-    return [memory for item, memory in cited if item.start < found.claim.end and found.claim.start < item.end]
-
-
-def _as_heir(found: Finding, cited: Sequence[tuple[Evidence, MemoryRecord]], unclaimed: set[str]) -> Finding:
-    """A memory of the same words takes over the old one's id, and what use and feedback had made of it."""
-    old = next((memory for memory in _sharing_words(found, cited) if memory.memory_id in unclaimed), None)
-    if not (old and found.memory):
-        return found
-    unclaimed.remove(old.memory_id)
-    names = ("memory_id", "strength", "strengthened_at", "access_count", "last_accessed", "metadata", "resolved_by")
-    return replace(found, memory=replace(found.memory, **{name: getattr(old, name) for name in names}))

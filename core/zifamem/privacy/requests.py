@@ -13,7 +13,7 @@ import numpy as np
 from zifamem.embedding.encoder import Encoder, Floats
 from zifamem.facts.judge import is_about
 from zifamem.privacy.redaction import with_joint
-from zifamem.privacy.traces import Tracer, Traces, uncached_working_set
+from zifamem.privacy.traces import Spans, Tracer, Traces, uncached_working_set
 from zifamem.privacy.withdrawal import withdraw
 from zifamem.recall.boundaries import mentions, topic_terms
 from zifamem.records.kinds import BOUNDARIES
@@ -52,12 +52,21 @@ def honour_request(
     ledger: Ledger, turn: ConversationTurn, request: Claim, vector: Floats | None, tracer: Tracer
 ) -> str:
     """Withdraw what was asked for, and the request too. `vector` is its topic's. Returns the withdrawal's id."""
-    asked = with_joint(turn.text, (request.start, request.end))
     named = _named(ledger, turn, request, vector, tracer.encoder)
-    memories = [memory for memory in named.memories if memory.kind not in BOUNDARIES]
-    traces = tracer.trace(ledger, memories, named.said, spare={turn.number: [asked]}) if named else Traces()
-    withdrawal_id = uuid4().hex
-    withdraw(ledger, traces, withdrawal_id, [Hold(turn.number, withdrawal_id, *asked, asks=True)])
+    return withdraw_asked(ledger, turn, (request.start, request.end), named.memories, named.said, tracer)
+
+
+def withdraw_asked(
+    ledger: Ledger, turn: ConversationTurn, request: Span, memories: Sequence[MemoryRecord], said: Spans, tracer: Tracer
+) -> str:
+    """Withdraw these memories and words, with the request and any reply to it, which may tell the fact too."""
+    asked, withdrawal_id = with_joint(turn.text, request), uuid4().hex
+    memories = [memory for memory in memories if memory.kind not in BOUNDARIES]
+    traces = tracer.trace(ledger, memories, said, spare={turn.number: [asked]}) if memories or said else Traces()
+    holds = [Hold(turn.number, withdrawal_id, *asked, asks=True)]
+    for reply in ledger.turns.after(turn.number, limit=1, conversation=turn.conversation):
+        holds += [Hold(reply.number, withdrawal_id, 0, len(reply.text), asks=True)] * (reply.speaker is Speaker.AGENT)
+    withdraw(ledger, traces, withdrawal_id, holds)
     return withdrawal_id
 
 

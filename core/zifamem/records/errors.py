@@ -39,6 +39,18 @@ class LLMProviderError(ZifaMemError, RuntimeError):
     """The LLM timed out, refused, or did not return a JSON object."""
 
 
+class UnusableAnswerError(LLMProviderError):
+    """The LLM was reached, and refused this request or answered it badly."""
+
+
+class LLMUnavailableError(LLMProviderError):
+    """The LLM would have failed whatever it was asked. `wait` is how many seconds its server asked for."""
+
+    def __init__(self, message: str, wait: float = 0) -> None:
+        super().__init__(message)
+        self.wait = wait
+
+
 class MissingExtraError(ZifaMemError, ImportError):
     """An optional dependency is not installed."""
 

@@ -81,6 +81,11 @@ class Conversation:
     in_story: bool = False
     last_turn: int = 0
     refined_to: int = 0  # the last turn that the LLM has read, or that arrived with no LLM set
+    read_from: int = 0  # the first turn that the LLM has really read, if any
+    failures: int = 0  # of the LLM in a row, on the turns after that
+    set_aside: list[tuple[int, int, str]] = field(
+        default_factory=list
+    )  # first and last turns that it gave up on, and why
     digest: dict[str, Any] = field(default_factory=dict, repr=False)  # what its summary is rendered from
     recap: str = field(default="", repr=False)  # the LLM's or an import's wording of it
     note: str = field(default="", repr=False)

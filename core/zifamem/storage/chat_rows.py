@@ -33,9 +33,13 @@ class ConversationRows(PairRows[Conversation]):
     def closed(self, *, started_by: datetime, limit: int) -> list[Conversation]:
         return self._latest("closed", True, started_by, limit)
 
-    def next_unrefined(self) -> Conversation | None:
+    def unrefined(self) -> list[Conversation]:
+        """The first few that the LLM has not read to their end."""
         statement = self._select.where(_conversations.last_turn > _conversations.refined_to)
-        return next(iter(self._fetch(statement.order_by(_conversations.number).limit(1))), None)
+        return self._fetch(statement.order_by(_conversations.number).limit(20))
+
+    def with_set_aside(self) -> list[Conversation]:
+        return self.where(schema.HAS_SET_ASIDE)
 
     def is_story(self, session_id: str) -> bool:
         return self._pair.run(self._is_story, session=session_id).first() is not None

@@ -2,7 +2,20 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Date, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Date,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    cast,
+)
 
 from zifamem.records.emotion import EmotionSignal
 from zifamem.records.kinds import Kind, MemoryCategory, MemoryType
@@ -72,6 +85,9 @@ conversations = _table(
         "digest": Json(),
         "recap": Text,
         "note": Text,
+        "read_from": BigInteger,
+        "failures": Integer,
+        "set_aside": Json(),
     },
     {},
 )
@@ -210,3 +226,5 @@ work = _table(
     {"error": Text},
 )
 Index("zifa_work_by_due_at", work.c.due_at)
+
+HAS_SET_ASIDE = cast(conversations.c.set_aside, Text) != "[]"

@@ -104,6 +104,10 @@ class TurnRows(SearchableRows[ConversationTurn]):
         statement = self._select.filter_by(session_id=turn.session_id).where(_turns.number < turn.number)
         return self._fetch(statement.order_by(_turns.number.desc()).limit(limit))
 
+    def count_after(self, number: int, conversation: int) -> int:
+        statement = select(func.count()).where(owned(self.table), _turns.number > number)
+        return int(self._pair.run(statement.where(_turns.conversation == conversation)).scalar_one())
+
     def after(self, number: int, *, limit: int, **equal: Any) -> list[ConversationTurn]:
         statement = self._select.filter_by(**equal).where(_turns.number > number)
         return self._fetch(statement.order_by(_turns.number).limit(limit))

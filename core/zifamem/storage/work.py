@@ -70,6 +70,17 @@ def pending(
     return [PendingWork(*row) for row in connection.execute(statement)]
 
 
+def set_aside(connection: Connection) -> list[PendingWork]:
+    """Each stretch of turns that the LLM kept failing on. Nothing retries these unasked."""
+    columns = schema.conversations.c
+    statement = select(columns.pair, columns.last_at, columns.set_aside).where(schema.HAS_SET_ASIDE)
+    return [
+        PendingWork("set aside", pair, at, 0, 0, 0, f"{why} Call relearn to try those turns again.")
+        for pair, at, stretches in connection.execute(statement)
+        for _, _, why in stretches
+    ]
+
+
 def next_due(connection: Connection, kinds: Collection[str]) -> datetime | None:
     due_at: datetime | None = connection.scalar(select(func.min(_work.due_at)).where(_work.kind.in_(kinds)))
     return due_at

@@ -199,7 +199,7 @@ class _Restorer:
             if (self._merging and ledger.turns.last(turn_id=turn.turn_id)) or self._was_erased(turn.text, turn.turn_id):
                 continue
             conversation = self._conversations.get(turn.conversation) or ledger.conversations.add(
-                originals[turn.conversation]
+                replace(originals[turn.conversation], read_from=0, failures=0, set_aside=[])
             )
             used = tuple(self._memory_ids.get(memory_id, memory_id) for memory_id in turn.used)
             added = ledger.turns.add(
@@ -207,7 +207,11 @@ class _Restorer:
             )
             self._numbers[turn.number], self._numbers[turn.conversation] = added.number, conversation.number
             self._conversations[turn.conversation] = replace(
-                conversation, last_turn=added.number, refined_to=added.number
+                conversation,
+                last_turn=added.number,
+                refined_to=added.number,
+                read_from=conversation.read_from
+                or added.number * (0 < originals[turn.conversation].read_from <= turn.number),
             )
             yield added
 

@@ -19,6 +19,7 @@ class Protocol(StrEnum):
     LOCOMO = "locomo"
     PREFEVAL = "prefeval"
     MADIAL = "madial"
+    MADIAL_ZH = "madial-zh"
     GOEMOTIONS = "goemotions"
     EMOBANK = "emobank"
     YEAR = "year"

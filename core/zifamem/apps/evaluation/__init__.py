@@ -1,6 +1,7 @@
 """`zifamem eval`: benchmark protocols, run through the public interface."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,13 @@ from zifamem.apps.evaluation.harness import Harness, Score
 from zifamem.config import read_config
 from zifamem.recall.ranking import signal_names
 
-_PROTOCOLS = {
+_PROTOCOLS: dict[str, Callable[[Path, Harness], list[Score]]] = {
     "cases": cases.run,
     "chat": labelled_chat.run,
     "locomo": retrieval.locomo,
     "prefeval": retrieval.prefeval,
     "madial": retrieval.madial,
+    "madial-zh": partial(retrieval.madial, events="zh", queries="zh"),
     "goemotions": emotion_accuracy.goemotions,
     "year": year.run,
     "emobank": emotion_accuracy.emobank,

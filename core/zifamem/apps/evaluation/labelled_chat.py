@@ -104,6 +104,9 @@ def _play(memory: ZifaMemory, chat: _Chat, user: str, user_id: str) -> tuple[lis
         }
         for at, (speaker, text) in enumerate(chat.messages)
     )
+    memory.end_session(user_id=user_id, session_id="chat")
+    if memory.settings.extractor != "local":
+        memory.flush()
     return memory.list_memories(user_id=user_id, history=True), len(memory.list_withdrawals(user_id=user_id))
 
 

@@ -56,8 +56,8 @@ def prefeval(folder: Path, harness: Harness) -> list[Score]:
     return scores
 
 
-def madial(folder: Path, harness: Harness) -> list[Score]:
-    return _score(madial_chats(folder), harness, "nDCG@5", 5, _ndcg)
+def madial(folder: Path, harness: Harness, events: str = "en", queries: str = "en") -> list[Score]:
+    return _score(madial_chats(folder, events, queries), harness, "nDCG@5", 5, _ndcg)
 
 
 def locomo_chats(path: Path) -> list[BenchmarkChat]:
@@ -96,8 +96,10 @@ def prefeval_chats(folder: Path) -> list[BenchmarkChat]:
     return chats
 
 
-def madial_chats(folder: Path) -> list[BenchmarkChat]:
-    memories, dialogues = (read_json_values(folder / f"MADial-Bench-en-{part}.json") for part in ("memory", "dialogue"))
+def madial_chats(folder: Path, events: str = "en", queries: str = "en") -> list[BenchmarkChat]:
+    memories, dialogues = (
+        read_json_values(folder / f"MADial-Bench-{part}.json") for part in (f"{events}-memory", f"{queries}-dialogue")
+    )
     with expecting("a MADial-Bench folder", folder):
         turns = [
             _turn(name, name, "user", event["event"], _madial_day(event["time"]))

@@ -1,4 +1,4 @@
-"""Which words each withdrawal holds, how much a turn tells, and messages that last only for their conversation."""
+"""Withdrawals' holds, how much a turn tells, messages that go with their conversation, and the LLM's failures."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -10,6 +10,9 @@ down_revision = "0001"
 def upgrade() -> None:
     op.add_column("zifa_turns", sa.Column("telling", sa.Double(), nullable=False, server_default="0"))
     op.add_column("zifa_messages", sa.Column("fleeting_since", sa.BigInteger(), nullable=True))
+    op.add_column("zifa_conversations", sa.Column("read_from", sa.BigInteger(), nullable=False, server_default="0"))
+    op.add_column("zifa_conversations", sa.Column("failures", sa.Integer(), nullable=False, server_default="0"))
+    op.add_column("zifa_conversations", sa.Column("set_aside", sa.Text(), nullable=False, server_default="[]"))
     fleeting = sa.text("fleeting_since IS NOT NULL")
     op.create_index(
         "zifa_messages_fleeting", "zifa_messages", ["pair"], sqlite_where=fleeting, postgresql_where=fleeting
