@@ -121,17 +121,19 @@ def run_python(code, *arguments, **options):
 
 
 @contextmanager
-def loopback_server(respond):
+def loopback_server(respond, keep_alive=False):
     """`respond(request)` gives (status, JSON body) and perhaps headers. Yields the URL, and the requests as dicts."""
     requests = []
 
     class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1" if keep_alive else "HTTP/1.0"
+
         def answer(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            requests.append(
-                {"method": self.command, "path": self.path, "headers": self.headers, "json": json.loads(body or "null")}
-            )
-            status, reply, *headers = respond(requests[-1])
+            request = {"method": self.command, "path": self.path, "headers": self.headers}
+            request |= {"json": json.loads(body or "null"), "port": self.client_address[1]}
+            requests.append(request)
+            status, reply, *headers = respond(request)
             encoded = json.dumps(reply).encode()
             self.send_response(status)
             self.send_header("Content-Type", "application/json")

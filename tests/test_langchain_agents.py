@@ -87,8 +87,7 @@ def test_retries_record_once_and_their_error_reply_never(memory, side, failures,
 
 def test_a_run_that_ends_without_a_reply_records_none(memory):
     ask(agent_of(memory, calls("forecast"), after=[ModelCallLimitMiddleware(run_limit=1)])[0], "one")
-    ask(agent_of(memory, calls("stamp"))[0], "two")
-    assert said(memory) == ["one", "two"]
+    assert said(memory) == ["one"]
 
 
 def test_sending_again_after_a_failure_is_one_turn(memory):

@@ -11,6 +11,7 @@ from zifamem.memory import ZifaMemory
 from zifamem.records.errors import InvalidInputError
 from zifamem.records.inputs import DEFAULT_TOKENS
 from zifamem.text.content import in_memory_tags, whole_exchanges
+from zifamem_langchain.identity import is_inside_tool
 from zifamem_langchain.messages import from_langchain, to_langchain
 
 
@@ -28,6 +29,8 @@ class ZifaChainMemory(BaseMemory):
     window: int = 12
     max_tokens: int = DEFAULT_TOKENS
     timezone: str | None = None
+    read_only: bool = False
+    story: bool = False
     strict: bool = False
     on_error: OnError | None = Field(None, exclude=True)
     _used: list[str] = PrivateAttr(default_factory=list)
@@ -66,7 +69,7 @@ class ZifaChainMemory(BaseMemory):
 
     def clear(self) -> None:
         """Empty the transcript. Long-term memory stays; `ZifaMemory.erase_session` erases that too."""
-        self._chat().transcript.remove()
+        self._chat().clear()
 
     def _input(self, inputs: dict[str, Any]) -> Any:
         # The chain hands our own variable back with the inputs, and it must not be learned as the user's words.
@@ -86,6 +89,8 @@ class ZifaChainMemory(BaseMemory):
             self.max_tokens,
             self.strict,
             self.on_error,
+            self.read_only or is_inside_tool(),
+            story=self.story,
         )
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.chat_history import BaseChatMessageHistory
@@ -12,6 +13,7 @@ from zifamem.integration.chat import Chat, OnError
 from zifamem.memory import ZifaMemory
 from zifamem.records.inputs import Id, check_count
 from zifamem.text.content import whole_exchanges
+from zifamem_langchain.identity import is_inside_tool
 from zifamem_langchain.messages import from_langchain, to_langchain
 
 
@@ -19,7 +21,7 @@ class ZifaChatMessageHistory(BaseChatMessageHistory):
     """One session's transcript. Memory learns from each message as it is added; `ZifaContext` brings that back.
 
     `window` is how many of the latest messages `messages` gives. LangChain swallows a failed write, so each one is
-    also logged and passed to `on_error`.
+    also logged and passed to `on_error`. If `read_only`, the messages are kept and nothing is learned from them.
     """
 
     def __init__(
@@ -31,11 +33,28 @@ class ZifaChatMessageHistory(BaseChatMessageHistory):
         agent_id: Id = "default",
         window: int | None = None,
         timezone: str | None = None,
+        read_only: bool = False,
+        user_name: str | None = None,
+        story: bool = False,
         on_error: OnError | None = None,
     ) -> None:
-        self.chat = Chat(memory, user_id, agent_id, session_id, timezone, on_error=on_error)
+        self._chat = Chat(
+            memory,
+            user_id,
+            agent_id,
+            session_id,
+            timezone,
+            on_error=on_error,
+            read_only=read_only,
+            user_name=user_name,
+            story=story,
+        )
         self.window = None if window is None else check_count(window, "window")
         self.used: Sequence[str] = ()  # the memories that the next reply is written with
+
+    @property
+    def chat(self) -> Chat:
+        return replace(self._chat, read_only=True) if is_inside_tool() else self._chat
 
     @property
     def messages(self) -> list[BaseMessage]:
@@ -54,7 +73,7 @@ class ZifaChatMessageHistory(BaseChatMessageHistory):
 
     def clear(self) -> None:
         """Empty the transcript. Its turns, and what was learned from them, stay in long-term memory: see `erase`."""
-        self.chat.transcript.remove()
+        self.chat.clear()
 
     def erase(self) -> None:
         """Erase the session for good: its transcript, its turns, and what was learned from them."""

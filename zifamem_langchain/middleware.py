@@ -3,15 +3,16 @@
 import asyncio
 import threading
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import HumanMessage, SystemMessage
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.tools import BaseTool
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.runtime import Runtime
 
@@ -20,13 +21,12 @@ from zifamem.integration.chat import Chat, OnError
 from zifamem.memory import ZifaMemory
 from zifamem.privacy.redaction import reduced_to
 from zifamem.records.inputs import DEFAULT_TOKENS, Id
-from zifamem.records.turns import ConversationTurn, Speaker
-from zifamem.text.content import flatten, in_memory_tags, without_context
-from zifamem_langchain.identity import chat_of_run
+from zifamem.records.turns import ConversationTurn, Message, Speaker
+from zifamem.text.content import flatten, in_memory_tags, to_message, without_context, words_of
+from zifamem_langchain.identity import chat_of_run, was_rewound
 from zifamem_langchain.messages import from_langchain, to_langchain
 
 _MAX_AWAITED = 10_000
-_CONVERTED = 24  # no more of a long chat is needed to find what is new in it
 
 
 class _ModelWatch(BaseCallbackHandler):
@@ -51,6 +51,8 @@ class _Step:
     chat: Chat
     answering: ConversationTurn | None
     used: list[str]
+    direct_tools: frozenset[str]  # those whose result ends the run, and is its reply
+    structured: object = None
 
 
 class ZifaMemoryMiddleware(AgentMiddleware[AgentState[Any], Any]):
@@ -67,6 +69,8 @@ class ZifaMemoryMiddleware(AgentMiddleware[AgentState[Any], Any]):
         user_id: Id | None = None,
         agent_id: Id | None = None,
         max_tokens: int = DEFAULT_TOKENS,
+        read_only: bool = False,
+        user_name: str | None = None,
         strict: bool = False,
         on_error: OnError | None = None,
         name: str = "ZifaMemoryMiddleware",
@@ -77,6 +81,8 @@ class ZifaMemoryMiddleware(AgentMiddleware[AgentState[Any], Any]):
             "user_id": user_id,
             "agent_id": agent_id,
             "max_tokens": max_tokens,
+            "read_only": read_only,
+            "user_name": user_name,
             "strict": strict,
             "on_error": on_error,
         }
@@ -104,11 +110,12 @@ class ZifaMemoryMiddleware(AgentMiddleware[AgentState[Any], Any]):
 
     def after_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> None:
         chat = chat_of_run(self._memory, self._fixed, context=runtime.context)
-        for reply in from_langchain(state["messages"][-1:]):
-            with self._lock:
-                step = self._awaited.pop(_key(chat, reply.message_id), None)
-            if step:
-                chat.reply(reply, to=step.answering, used=step.used)
+        messages = state["messages"]
+        last = next((at for at in reversed(range(len(messages))) if not isinstance(messages[at], ToolMessage)), None)
+        with self._lock:
+            step = None if last is None else self._awaited.pop(_key(chat, messages[last].id), None)
+        if step:
+            chat.reply(_reply(step, messages[last:]), to=step.answering, used=step.used)
 
     async def aafter_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> None:
         await asyncio.to_thread(self.after_agent, state, runtime)
@@ -116,23 +123,24 @@ class ZifaMemoryMiddleware(AgentMiddleware[AgentState[Any], Any]):
     def _prepare(self, request: ModelRequest[Any]) -> tuple[ModelRequest[Any], _Step]:
         """The user's words are recorded here because no earlier hook is sure to see them with PII redacted."""
         chat = chat_of_run(self._memory, self._fixed, context=request.runtime.context)
-        messages = from_langchain(request.messages[-_CONVERTED:])
-        if not any(message.speaker is Speaker.AGENT for message in messages):
-            messages = from_langchain(request.messages)
-        answering = chat.hear(messages)
+        messages = from_langchain(request.messages)
+        answering = chat.hear(messages, was_rewound)
         said = next((message.text for message in reversed(messages) if message.speaker is Speaker.USER), "")
-        request = _without_forgotten(request, chat)
+        request = _without_forgotten(request, messages, chat)
         context = chat.context(
-            answering.text if answering else said,
+            said,
             [without_context(flatten(message.content)) for message in request.messages],
         )
-        return _with_context(request, context), _Step(chat, answering, context.memory_ids)
+        direct = frozenset(tool.name for tool in request.tools if isinstance(tool, BaseTool) and tool.return_direct)
+        return _with_context(request, context), _Step(chat, answering, context.memory_ids, direct)
 
     def _expect(self, response: ModelResponse[Any], step: _Step, watch: _ModelWatch) -> ModelResponse[Any]:
-        for message in response.result[-1:]:
-            if not watch.failed and not getattr(message, "tool_calls", None):
+        for message in response.result:
+            calls = {call["name"] for call in getattr(message, "tool_calls", ())}
+            ends = not calls or calls & step.direct_tools or response.structured_response is not None
+            if isinstance(message, AIMessage) and ends and not (watch.failed or step.chat.read_only):
                 with self._lock:
-                    self._awaited[_key(step.chat, message.id)] = step
+                    self._awaited[_key(step.chat, message.id)] = replace(step, structured=response.structured_response)
                     if len(self._awaited) > _MAX_AWAITED:
                         self._awaited.popitem(last=False)
         return response
@@ -148,15 +156,25 @@ def _watching() -> Iterator[_ModelWatch]:
         _watch.reset(token)
 
 
+def _reply(step: _Step, ending: Sequence[AnyMessage]) -> Message:
+    """`ending` is the model's last message, and the results of the tools that it called."""
+    if step.structured is not None:
+        return to_message("assistant", words_of(step.structured))
+    results = [message for message in ending if isinstance(message, ToolMessage) and message.name in step.direct_tools]
+    if results:
+        return to_message("assistant", [flatten(result.content) for result in results if result.status != "error"])
+    return from_langchain(ending[:1])[0]
+
+
 def _key(chat: Chat, message_id: str | None) -> tuple[object, ...]:
     return chat.user_id, chat.agent_id, chat.session_id, message_id
 
 
-def _without_forgotten(request: ModelRequest[Any], chat: Chat) -> ModelRequest[Any]:
+def _without_forgotten(request: ModelRequest[Any], converted: Sequence[Message], chat: Chat) -> ModelRequest[Any]:
     """The checkpoint keeps its own copy of the chat, but the model is not sent what the user wanted forgotten."""
     messages: list[Any] = list(request.messages)
     with chat.tolerant("Recall"):
-        for at, text in chat.transcript.shown(from_langchain(messages)).items():
+        for at, text in chat.transcript.shown(converted).items():
             (whole,) = from_langchain([messages[at]], replayable=True)
             messages[at] = to_langchain([reduced_to(whole, text)])[0]
     return request.override(messages=messages)

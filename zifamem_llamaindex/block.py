@@ -14,6 +14,7 @@ from zifamem.memory import ZifaMemory
 from zifamem.records.inputs import DEFAULT_TOKENS
 from zifamem.records.turns import Speaker
 from zifamem_llamaindex.messages import from_llamaindex
+from zifamem_llamaindex.tool_calls import is_inside_tool
 
 _CONVERTED = 24  # no more of a long chat is needed to find the current message
 
@@ -28,7 +29,7 @@ class ZifaMemoryBlock(BaseMemoryBlock[str]):
     """Gives the context for the latest user message.
 
     A stock `Memory` hands a block its messages only when they overflow, so this one also learns from the chat that it
-    is shown whenever it is read. `accept_short_term_memory=False` makes it read-only.
+    is shown whenever it is read. With `read_only`, it only recalls.
     """
 
     memory: ZifaMemory = Field(exclude=True)
@@ -39,6 +40,9 @@ class ZifaMemoryBlock(BaseMemoryBlock[str]):
     priority: int = 1
     max_tokens: int = DEFAULT_TOKENS
     timezone: str | None = None
+    read_only: bool = False
+    user_name: str | None = None
+    story: bool = False
     strict: bool = False
     on_error: OnError | None = Field(None, exclude=True)
     used: list[str] = Field(default_factory=list, exclude=True)  # the memories in the latest context
@@ -59,6 +63,9 @@ class ZifaMemoryBlock(BaseMemoryBlock[str]):
             self.max_tokens,
             self.strict,
             self.on_error,
+            self.read_only or is_inside_tool(),
+            self.user_name,
+            self.story,
         )
 
     async def _aget(self, messages: list[ChatMessage] | None = None, **block_kwargs: Any) -> str:
@@ -76,8 +83,9 @@ class ZifaMemoryBlock(BaseMemoryBlock[str]):
         return kept.to_prompt() or None
 
     def _read(self, messages: list[ChatMessage], session_id: str | None) -> str:
-        # After a tool call, agents pass the user's message a second time.
-        if len(messages) > 1 and (messages[-1].role, messages[-1].content) == (messages[-2].role, messages[-2].content):
+        # After a tool call or a handoff, agents pass the user's message a second time.
+        spoken = [(said.speaker, said.text) for said in from_llamaindex(messages[-_CONVERTED:]) if said.speaker]
+        if len(spoken) > 1 and spoken[-1] == spoken[-2] and messages[-1].role == "user":
             messages.pop()
         if self.accept_short_term_memory:
             self._learn(messages, session_id)

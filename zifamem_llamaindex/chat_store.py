@@ -46,7 +46,10 @@ class TranscriptStore(AsyncDBChatStore):
         return next(iter(await self._move(Transcript.remove, None, slice(idx, idx + 1 or None))), None)
 
     async def delete_messages(self, key: str, status: MessageStatus | None = None) -> None:
-        await self._write(lambda transcript: transcript.remove(self._stored(status) if status else None))
+        if status is MessageStatus.ARCHIVED:
+            await self._write(lambda transcript: transcript.remove(self._stored(status)))
+        else:
+            await self._write(lambda _: self.block.chat().clear(self._stored(status) if status else None))
 
     async def delete_oldest_messages(self, key: str, n: int) -> list[ChatMessage]:
         return await self._move(Transcript.remove, _ACTIVE, slice(n))

@@ -1,8 +1,9 @@
 """A `Memory` that learns from the first message, and brings its chat back after a restart."""
 
+import logging
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from llama_index.core.base.llms.types import ChatMessage
 from llama_index.core.memory import BaseMemoryBlock, InsertMethod, Memory
@@ -12,6 +13,7 @@ from pydantic import PrivateAttr
 
 from zifamem.integration.chat import OnError
 from zifamem.memory import ZifaMemory
+from zifamem.records.errors import NotPicklableError
 from zifamem.records.inputs import DEFAULT_TOKENS, Id
 from zifamem_llamaindex.block import ZifaMemoryBlock
 from zifamem_llamaindex.chat_store import TranscriptStore
@@ -33,6 +35,9 @@ class ZifaAgentMemory(Memory):
         agent_id: Id = "default",
         max_tokens: int = DEFAULT_TOKENS,
         timezone: str | None = None,
+        read_only: bool = False,
+        user_name: str | None = None,
+        story: bool = False,
         strict: bool = False,
         on_error: OnError | None = None,
         memory_blocks: Sequence[BaseMemoryBlock[Any]] = (),
@@ -49,6 +54,9 @@ class ZifaAgentMemory(Memory):
             session_id=session_id,
             max_tokens=max_tokens,
             timezone=timezone,
+            read_only=read_only,
+            user_name=user_name,
+            story=story,
             strict=strict,
             on_error=on_error,
             accept_short_term_memory=False,  # the transcript learns instead
@@ -68,6 +76,11 @@ class ZifaAgentMemory(Memory):
     @classmethod
     def class_name(cls) -> str:
         return "ZifaAgentMemory"
+
+    def __getstate__(self) -> NoReturn:
+        # The base class would instead strip this very object of its store and its blocks. `Context` hides the error.
+        logging.getLogger("zifamem").warning("%s", error := NotPicklableError())
+        raise error
 
     async def aput(self, message: ChatMessage) -> None:
         await self.aput_messages([message])

@@ -14,11 +14,13 @@ def from_llamaindex(messages: Iterable[ChatMessage], *, replayable: bool = False
     """With `replayable`, each carries all that is needed to rebuild it exactly."""
     return [
         to_message(
-            message.role.value,
+            "tool" if _is_program_output(message) else message.role.value,
             message.content,
             format=FORMAT,
             payload=message.model_dump(mode="json") if replayable else None,
-            incidental=bool(message.additional_kwargs.get("tool_calls"))
+            name=name if isinstance(name := message.additional_kwargs.get("name"), str) else None,
+            incidental=(message.role == "assistant" and "<execute>" in (message.content or ""))
+            or bool(message.additional_kwargs.get("tool_calls"))
             or any(isinstance(block, ToolCallBlock) for block in message.blocks),
         )
         for message in filter(None, map(_as_written, messages))
@@ -33,6 +35,11 @@ def to_llamaindex(messages: Iterable[Message]) -> list[ChatMessage]:
         for message in messages
         if is_replayable(message, FORMAT)
     ]
+
+
+def _is_program_output(message: ChatMessage) -> bool:
+    """`CodeActAgent` files it under the user's role."""
+    return message.role == "user" and (message.content or "").startswith("Result of executing the code given:")
 
 
 def _as_written(message: ChatMessage) -> ChatMessage | None:

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from zifamem.affect.current import current_affect
 from zifamem.affect.field import AffectState
@@ -22,12 +22,13 @@ from zifamem.context.prompt import MemoryContext
 from zifamem.extraction.protocol import MemoryExtractor
 from zifamem.facts.feedback import REACTIONS, SUPPORT_STYLES, adjust_memory, react, reaction_targets
 from zifamem.ingest.incoming import new_turn, new_turns
+from zifamem.ingest.listening import Listener
 from zifamem.ingest.relearning import Relearned
 from zifamem.ingest.transcript import Transcript
 from zifamem.privacy.withdrawal import open_withdrawals
 from zifamem.recall.lookup import filter_memories, find_history, find_memory
 from zifamem.records.emotion import EmotionSignal
-from zifamem.records.errors import InvalidInputError
+from zifamem.records.errors import InvalidInputError, NotPicklableError
 from zifamem.records.inputs import (
     DEFAULT_TOKENS,
     MAX_MEMORY_CHARS,
@@ -185,12 +186,21 @@ class ZifaMemory:
         self._runtime.ledgers.change_user(check_id(user_id, "user_id"), timezone=check_zone(timezone))
 
     def transcript(
-        self, *, user_id: Id = MISSING, agent_id: Id = "default", session_id: Id, timezone: str | None = None
+        self,
+        *,
+        user_id: Id = MISSING,
+        agent_id: Id = "default",
+        session_id: Id,
+        timezone: str | None = None,
+        user_name: str | None = None,
+        story: bool = False,
+        read_only: bool = False,
     ) -> Transcript:
-        """A session's framework messages, for writing a wrapper."""
-        zone = None if timezone is None else check_zone(timezone)
+        """A session's framework messages, for writing a wrapper. If `read_only`, nothing is learned from them."""
+        runtime, zone = self._runtime, None if timezone is None else check_zone(timezone)
         ids, session = check_pair(user_id, agent_id), check_id(session_id, "session_id")
-        return Transcript(self._runtime.ledgers, self._runtime.recorder, self._runtime.clock, ids, session, zone)
+        parts = runtime.ledgers, runtime.recorder, runtime.clock, runtime.idle_gap
+        return Transcript(Listener(*parts, ids, session, zone, user_name, bool(story), not read_only))
 
     def leave(
         self,
@@ -641,6 +651,12 @@ class ZifaMemory:
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         # Frameworks copy their components' fields, and a copy must still be the same open store.
         return self
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __getstate__(self) -> NoReturn:
+        raise NotPicklableError
 
     def _owner(self, memory_id: Id, user_id: Id | None) -> Ids | None:
         """The pair that holds the memory, unless it is not this user's."""

@@ -8,7 +8,8 @@ from typing import Any, Self
 from zifamem.background.vector_index import KEYS_PER_RECORD, IndexAddress
 from zifamem.embedding.encoder import Floats
 from zifamem.records.errors import needs_extra
-from zifamem_stores.folders import claim
+from zifamem.records.per_process import PerProcess
+from zifamem_stores.folders import claim, only_here
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # chromadb can import onnxruntime
 with needs_extra("chroma"):
@@ -16,7 +17,7 @@ with needs_extra("chroma"):
     import httpx
     from chromadb.config import Settings
 
-_BATCH = 2000  # Chroma refuses more than 5,461
+_BATCH = 300  # the most that Chroma Cloud takes in a write, or gives in a result
 
 
 class ChromaIndex:
@@ -24,9 +25,9 @@ class ChromaIndex:
 
     def __init__(self, client: Any | Callable[[], Any], *, location: str = "chroma") -> None:
         self.location = location
-        self._client = client
+        self._client: Callable[[], Any] = PerProcess(client) if callable(client) else only_here(client)
         self._collection: Any = None
-        self._opened = ExitStack()
+        self._opened, self._process = ExitStack(), os.getpid()
 
     @classmethod
     def open(cls, address: IndexAddress) -> Self:
@@ -37,24 +38,27 @@ class ChromaIndex:
                 opened.callback(client.close)  # type: ignore[attr-defined]
                 index = cls(client, location=f"chroma:{address.folder}")
             else:
-                index = cls(lambda: _connect(address), location=f"chroma:{address.server}")
+                index = cls(
+                    lambda: _connect(address),
+                    location=f"chroma:{address.server}"
+                    + "".join(f" {key}={value}" for key, value in sorted(address.options.items())),
+                )
             index._opened = opened.pop_all()
         return index
 
     def attach(self, collection: str, size: int) -> bool:
-        if callable(self._client):
-            self._client = self._client()
-            self._opened.callback(self._client.close)
+        client = self._client()
         options = {
             "metadata": {"size": size},
             "configuration": {"hnsw": {"space": "cosine"}},
             "embedding_function": None,
         }
-        found = self._client.get_or_create_collection(collection, **options)
+        found = client.get_or_create_collection(collection, **options)
+        settings = found.configuration_json.get("hnsw") or found.configuration_json.get("spann") or {}
         # Chroma keeps an existing collection's settings without a word.
-        if (found.metadata or {}).get("size") != size or found.configuration_json["hnsw"]["space"] != "cosine":
-            self._client.delete_collection(collection)
-            found = self._client.get_or_create_collection(collection, **options)
+        if (found.metadata or {}).get("size") != size or settings.get("space", "cosine") != "cosine":
+            client.delete_collection(collection)
+            found = client.get_or_create_collection(collection, **options)
         self._collection = found
         return not found.count()
 
@@ -78,15 +82,21 @@ class ChromaIndex:
 
     def search(self, tenant: int, vector: Floats, limit: int) -> list[int]:
         found = self._collection.query(
-            query_embeddings=vector[None], n_results=limit, where={"tenant": tenant}, include=[]
+            query_embeddings=vector[None], n_results=min(limit, _BATCH), where={"tenant": tenant}, include=[]
         )
         return [int(point.partition(":")[2]) for point in found["ids"][0]]
 
     def count(self, tenant: int) -> int:
-        return len(self._collection.get(where={"tenant": tenant}, include=[])["ids"])
+        total = 0
+        while found := self._collection.get(where={"tenant": tenant}, include=[], limit=_BATCH, offset=total)["ids"]:
+            total += len(found)
+        return total
 
     def close(self) -> None:
-        self._opened.close()
+        if isinstance(self._client, PerProcess):
+            self._client.close()
+        if self._process == os.getpid():
+            self._opened.close()
 
 
 def _connect(address: IndexAddress) -> Any:
@@ -98,7 +108,12 @@ def _connect(address: IndexAddress) -> Any:
     httpx.get(f"{address.server}/api/v2/heartbeat", headers=headers, timeout=address.timeout).raise_for_status()
     port = url.port or (443 if url.scheme == "https" else 80)
     client: Any = chromadb.HttpClient(
-        str(address.server), port, url.scheme == "https", headers, Settings(anonymized_telemetry=False)
+        str(address.server),
+        port,
+        url.scheme == "https",
+        headers,
+        Settings(anonymized_telemetry=False),
+        **address.options,
     )
     client._server._session.timeout = httpx.Timeout(address.timeout)
     return client

@@ -3,15 +3,17 @@
 import math
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any, Self
+from urllib.parse import urlsplit
 from uuid import UUID
 
 from zifamem.background.vector_index import KEYS_PER_RECORD, IndexAddress
 from zifamem.embedding.encoder import Floats
 from zifamem.records.errors import needs_extra
-from zifamem_stores.folders import claim
+from zifamem.records.per_process import PerProcess
+from zifamem_stores.folders import claim, only_here
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # qdrant_client imports onnxruntime if fastembed is installed
 with needs_extra("qdrant"):
@@ -22,36 +24,31 @@ _KEY_BITS = 80
 
 
 class QdrantIndex:
-    """`location` is any stable name for where the client points."""
+    """`client` is a Qdrant client, or a function that makes one. `location` is any stable name for where it points."""
 
-    def __init__(self, client: QdrantClient, *, location: str = "qdrant") -> None:
-        self.location = location
-        self._client, self._collection = client, ""
-        self._is_local = bool(client.init_options.get("path")) or client.init_options.get("location") == ":memory:"
+    def __init__(self, client: QdrantClient | Callable[[], QdrantClient], *, location: str = "qdrant") -> None:
+        self.location, self._collection = location, ""
+        self._client: Callable[[], QdrantClient] = PerProcess(client) if callable(client) else only_here(client)
+        options = self._client().init_options
+        self._is_local = bool(options.get("path")) or options.get("location") == ":memory:"
         # Local mode is not thread-safe.
         self._lock: AbstractContextManager[Any] = threading.Lock() if self._is_local else nullcontext()
-        self._opened = ExitStack()
+        self._opened, self._process = ExitStack(), os.getpid()
 
     @classmethod
     def open(cls, address: IndexAddress) -> Self:
+        if not address.folder:
+            return cls(lambda: _connect(address), location=f"qdrant:{address.server}")
         with ExitStack() as opened:
-            if address.folder:
-                opened.callback(claim(address.folder, "qdrant").release)
-                client = QdrantClient(path=str(address.folder), force_disable_check_same_thread=True)
-            else:
-                client = QdrantClient(
-                    url=address.server,
-                    api_key=address.api_key,
-                    timeout=math.ceil(address.timeout),
-                    check_compatibility=False,
-                )
+            opened.callback(claim(address.folder, "qdrant").release)
+            client = QdrantClient(path=str(address.folder), force_disable_check_same_thread=True)
             opened.callback(client.close)
-            index = cls(client, location=f"qdrant:{address.folder or address.server}")
+            index = cls(client, location=f"qdrant:{address.folder}")
             index._opened = opened.pop_all()
         return index
 
     def attach(self, collection: str, size: int) -> bool:
-        client, self._collection = self._client, collection
+        client, self._collection = self._client(), collection
         with self._lock:
             found = client.get_collection(collection) if client.collection_exists(collection) else None
             if found and getattr(found.config.params.vectors, "size", None) != size:
@@ -82,27 +79,40 @@ class QdrantIndex:
                 payloads=[{"tenant": str(tenant), "record": key // KEYS_PER_RECORD} for key in batch],
             )
             with self._lock:
-                self._client.upsert(self._collection, points)
+                self._client().upsert(self._collection, points)
 
     def delete(self, tenant: int, records: Sequence[int] | None = None) -> None:
         if records is None or records:
             with self._lock:
-                self._client.delete(self._collection, models.FilterSelector(filter=_filter(tenant, records)))
+                self._client().delete(self._collection, models.FilterSelector(filter=_filter(tenant, records)))
 
     def search(self, tenant: int, vector: Floats, limit: int) -> list[int]:
         with self._lock:
-            found = self._client.query_points(
+            found = self._client().query_points(
                 self._collection, vector.tolist(), query_filter=_filter(tenant), limit=limit, with_payload=False
             )
         return [UUID(str(point.id)).int % (1 << _KEY_BITS) for point in found.points]
 
     def count(self, tenant: int) -> int:
         with self._lock:
-            return self._client.count(self._collection, _filter(tenant)).count
+            return self._client().count(self._collection, _filter(tenant)).count
 
     def close(self) -> None:
-        with self._lock:
-            self._opened.close()
+        if isinstance(self._client, PerProcess):
+            self._client.close()
+        if self._process == os.getpid():
+            with self._lock:
+                self._opened.close()
+
+
+def _connect(address: IndexAddress) -> QdrantClient:
+    url = urlsplit(str(address.server))
+    # With no port in the URL, the client takes Qdrant's own even for one that is plainly behind a proxy.
+    port = 443 if url.scheme == "https" else 80 if url.path else 6333
+    timeout = math.ceil(address.timeout)
+    return QdrantClient(
+        url=address.server, port=port, api_key=address.api_key, timeout=timeout, check_compatibility=False
+    )
 
 
 def _filter(tenant: int, records: Sequence[int] | None = None) -> models.Filter:

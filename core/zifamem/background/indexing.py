@@ -1,8 +1,10 @@
 """Keep an outside vector index in step with the record, and search it while it is."""
 
 import hashlib
+import os
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
@@ -10,14 +12,24 @@ import numpy as np
 from zifamem.background.vector_index import KEYS_PER_RECORD, VectorIndex
 from zifamem.embedding.encoder import Floats
 from zifamem.records.errors import EmbeddingError, Report
+from zifamem.records.inputs import Ids
 from zifamem.storage import outbox, work
 from zifamem.storage.database import Database
-from zifamem.storage.ledger import Ledger
+from zifamem.storage.ledger import Ledger, read_pair
+from zifamem.storage.rows import Pair
 from zifamem.storage.vectors import Vectors
 from zifamem.storage.working_set import Rows, WorkingSet
 
 _REST_SECONDS = 15
-_FAR_BEHIND = 500
+_FAR_BEHIND, _MOST_HITS, _REMEMBERED_PAIRS = 500, 300, 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Hits:
+    pair: int
+    sent_to: int  # the index had been sent every change up to this
+    limit: int
+    keys: list[int]
 
 
 class IndexFollower:
@@ -35,11 +47,14 @@ class IndexFollower:
         self.job = f"index:{self.index_id}"
         self._database, self._vectors, self._clock, self._report = database, vectors, clock, report
         self._attached_for: str | None = None
-        self._resting_until = 0.0
+        self._process, self._resting_until = os.getpid(), 0.0
+        self._sent: dict[Ids, tuple[int, int]] = {}  # each pair's id and cursor, when last seen
         self._doubts: dict[int, int] = {}  # pair, and how many points it should have
 
     @property
     def is_attached(self) -> bool:
+        if self._process != os.getpid():  # its connection is the parent's
+            self._process, self._attached_for = os.getpid(), None
         return self._attached_for is not None
 
     def catch_up(self) -> None:
@@ -50,7 +65,7 @@ class IndexFollower:
 
     def attach(self) -> None:
         self._vectors.verify()
-        if self._attached_for == self._vectors.space_id:
+        if self.is_attached and self._attached_for == self._vectors.space_id:
             return
         # Named for the store, so that several can share a server.
         if self.index.attach(
@@ -63,7 +78,7 @@ class IndexFollower:
 
     def try_attach(self, *, insist: bool = False) -> bool:
         """Call outside any transaction. Returns whether it made a new connection, which may have found work."""
-        if not insist and (self._attached_for or time.monotonic() < self._resting_until):
+        if not insist and (self.is_attached or time.monotonic() < self._resting_until):
             return False
         self._attached_for = None
         try:
@@ -96,29 +111,48 @@ class IndexFollower:
         self._resting_until = 0
         return None if changes.complete else self._clock()
 
-    def nearest(self, ledger: Ledger, working_set: WorkingSet, vector: Floats, limit: int) -> Rows | None:
-        """The index's hits, and the rows that it hasn't been sent yet. None if it can't be relied on just now."""
-        if not self._attached_for:
+    def ask(self, ids: Ids, vector: Floats, limit: int) -> Hits | None:
+        """Call outside any transaction, since it may be slow. None if the index can't be relied on just now."""
+        if not self.is_attached:
             return None
-        table, pair = working_set.rows, ledger.pair.id
-        sent = table["search_changed"] <= outbox.cursor(ledger.pair.connection, self.index_id, pair)
-        live = table["present"] & table["embedded"]
-        unsent, held = np.flatnonzero(live & ~sent), int((live & sent).sum())
-        if len(unsent) > _FAR_BEHIND:
-            self._doubts[pair] = 0
-        if not held:
-            return None
+        if ids not in self._sent:
+            with self._database.transaction() as connection:
+                self._note_sent(read_pair(connection, *ids))
+        # An older cursor than the true one only means that more rows are searched here.
+        pair, sent_to = self._sent.get(ids, (0, 0))
+        limit = min(limit, _MOST_HITS)
         try:
-            keys = self.index.search(pair, vector, limit)
+            return Hits(pair, sent_to, limit, self.index.search(pair, vector, limit) if sent_to else [])
         except Exception as error:  # each client raises its own errors
             self._fail(error)
             return None
-        if len(keys) < min(limit, held):
+
+    def nearest(self, ledger: Ledger, working_set: WorkingSet, hits: Hits) -> Rows | None:
+        """The hits' rows, and those that the index hadn't been sent. None if the record should be searched instead."""
+        table, pair = working_set.rows, ledger.pair.id
+        sent_to = self._note_sent(ledger.pair)
+        live = table["present"] & table["embedded"]
+        if (live & (table["search_changed"] > sent_to)).sum() > _FAR_BEHIND:
+            self._doubts[pair] = 0
+        sent = table["search_changed"] <= min(hits.sent_to, sent_to)
+        if hits.pair != pair or not (held := int((live & sent).sum())):
+            return None
+        if len(hits.keys) < min(hits.limit, held):
             self._doubts[pair] = held
             return None
         # The record has the last word: a hit counts only if it is one of this pair's rows now.
-        hits = [row for key in keys if (row := working_set.row_of(*divmod(key, KEYS_PER_RECORD)))]
-        return np.union1d(np.array(hits, np.intp), unsent)
+        rows = [row for key in hits.keys if (row := working_set.row_of(*divmod(key, KEYS_PER_RECORD)))]
+        return np.union1d(np.array(rows, np.intp), np.flatnonzero(live & ~sent))
+
+    def _note_sent(self, pair: Pair) -> int:
+        sent_to = outbox.cursor(pair.connection, self.index_id, pair.id)
+        if len(self._sent) > _REMEMBERED_PAIRS:
+            self._sent.clear()
+        # Until the index has something of the pair's, each search looks afresh.
+        self._sent.pop(pair.ids, None)
+        if sent_to:
+            self._sent[pair.ids] = pair.id, sent_to
+        return sent_to
 
     def resolve_doubts(self) -> bool:
         """Call outside any transaction.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Protocol, runtime_checkable
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from zifamem.embedding.encoder import Floats
 from zifamem.records.errors import ConfigError
@@ -45,6 +45,7 @@ class IndexAddress:
     server: str | None = None
     api_key: str | None = field(default=None, repr=False)
     timeout: float = 5
+    options: dict[str, str] = field(default_factory=dict)  # from the URL's query
 
 
 def open_index(url: str, *, api_key: str | None, timeout: float) -> VectorIndex | None:
@@ -57,10 +58,16 @@ def open_index(url: str, *, api_key: str | None, timeout: float) -> VectorIndex 
         valid = ", ".join(f"{name}://host:port" if "+" in name else f"{name}:///folder" for name in sorted(adapters))
         raise ConfigError(f"Unknown vectors setting {scheme[:40]!r}. Use one of: {BUILTIN}, {valid}.")
     if "+" in scheme:
-        server = f"{scheme.partition('+')[2]}://{rest}".rstrip("/")
-        if not _names_a_host(server):
+        rest, _, query = rest.partition("?")
+        server, options = (
+            f"{scheme.partition('+')[2]}://{rest}".rstrip("/"),
+            dict(parse_qsl(query, keep_blank_values=True)),
+        )
+        if not _names_a_host(server) or options.keys() - (
+            {"tenant", "database"} if scheme.startswith("chroma") else set()
+        ):
             raise ConfigError(f"Write {scheme}://host:port, and give any key as vectors_api_key.")
-        address = IndexAddress(server=server, api_key=api_key, timeout=timeout)
+        address = IndexAddress(server=server, api_key=api_key, timeout=timeout, options=options)
     elif rest.startswith("/") and rest[1:]:
         address = IndexAddress(folder=Path(unquote(rest[1:])).expanduser().resolve())
     else:

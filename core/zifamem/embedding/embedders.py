@@ -89,7 +89,9 @@ def openai_client(api_key: str | None, base_url: str | None, timeout: float) -> 
             for name in filter(None, ("OpenAI-Organization", "OpenAI-Project", *ambient))
         }
     options: dict[str, Any] = {"timeout": timeout, "max_retries": 0, "default_headers": headers}
+    client = PerProcess(lambda: openai.OpenAI(api_key=api_key, base_url=base_url, **options))
     try:
-        return PerProcess(lambda: openai.OpenAI(api_key=api_key, base_url=base_url, **options))
+        client()
     except openai.OpenAIError:
         raise ConfigError("OpenAI needs a key. Pass api_key, set OPENAI_API_KEY, or give a base_url.") from None
+    return client

@@ -9,7 +9,7 @@ from typing import Any
 from zifamem.ingest.incoming import NewTurn, in_context, localised
 from zifamem.ingest.learning import Learner
 from zifamem.ingest.reading import Reader, Reading
-from zifamem.privacy.consent import Gate
+from zifamem.privacy.consent import Gate, Limits
 from zifamem.privacy.redaction import GAP
 from zifamem.privacy.requests import note_unheard
 from zifamem.records.clock import Clock
@@ -148,6 +148,9 @@ class Batch:
         key = (new.ids, new.turn.session_id)
         self._previous[key] = turn = self._learner.store_turn(ledger, reading, self._previous[key])
         return turn
+
+    def limits(self, ledger: Ledger) -> Limits:
+        return self._gate.limits(ledger.pair)
 
     def knows(self, at: int) -> bool:
         return at in self._known

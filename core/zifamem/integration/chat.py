@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
-from uuid import uuid4
 
 from zifamem.context.prompt import MemoryContext
-from zifamem.ingest.transcript import Transcript, turn_id_of
+from zifamem.ingest.transcript import Transcript
 from zifamem.memory import ZifaMemory
 from zifamem.records.inputs import DEFAULT_TOKENS, Id, check_categories, check_id, check_pair, check_zone
 from zifamem.records.memories import Recollection, UserProfile
@@ -26,6 +25,9 @@ class Chat:
     max_tokens: int = DEFAULT_TOKENS
     strict: bool = False
     on_error: OnError | None = None
+    read_only: bool = False  # recall, and learn nothing
+    user_name: str | None = None  # which of several named humans is the user
+    story: bool = False
 
     def __post_init__(self) -> None:
         # Checked here, outside `tolerant`: a missing user id must always raise.
@@ -40,7 +42,14 @@ class Chat:
 
     @property
     def transcript(self) -> Transcript:
-        return self.memory.transcript(**self.ids, session_id=self.session_id, timezone=self.timezone)
+        return self.memory.transcript(
+            **self.ids,
+            session_id=self.session_id,
+            timezone=self.timezone,
+            user_name=self.user_name,
+            story=self.story,
+            read_only=self.read_only,
+        )
 
     @contextmanager
     def reported(self, what: str, *, reraise: bool = True) -> Iterator[None]:
@@ -78,52 +87,21 @@ class Chat:
             return self.memory.recall(**self.ids, query=query, top_k=top_k, **filters)
         return []
 
-    def hear(self, messages: Sequence[Message]) -> ConversationTurn | None:
-        """Record the user's unanswered messages, once, from a chat that the framework keeps.
-
-        Returns the last of them.
-        """
-        spoken = [message for message in messages if message.speaker and message.text.strip()]
-        answered = max((at + 1 for at, message in enumerate(spoken) if message.speaker is Speaker.AGENT), default=0)
+    def hear(self, messages: Sequence[Message], was_rewound: Callable[[], bool] = bool) -> ConversationTurn | None:
+        """Record what is new in a chat that the framework keeps. Returns the turn that awaits a reply."""
         with self.tolerant("Recording"):
-            recent = self.memory.list_turns(**self.ids, session_id=self.session_id, limit=len(spoken) - answered + 2)
-            waiting = recent[
-                max((at + 1 for at, turn in enumerate(recent) if turn.speaker is Speaker.AGENT), default=0) :
-            ]
-            redone = _redone(recent, spoken[answered - 1]) if answered and len(spoken) == answered + 1 else None
-            latest = waiting[-1] if waiting else None
-            for message in spoken[answered:]:
-                # Sending again after a failure gives the same words a new id.
-                latest = next((turn for turn in waiting if turn.text == message.text), None) or self._record(
-                    message, redone or turn_id_of(str(self.session_id), message.message_id or uuid4().hex)
-                )
-                waiting.append(latest)
-            return latest
+            return self.transcript.hear(messages, was_rewound)
         return None
 
     def reply(self, message: Message, *, to: ConversationTurn | None, used: Sequence[str] = ()) -> None:
-        """A reply's id comes from what it answers, so a regenerated one replaces it."""
-        turn_id = (
-            turn_id_of(to.turn_id, "reply")
-            if to
-            else turn_id_of(str(self.session_id), message.message_id or uuid4().hex)
-        )
-        if message.speaker and message.text.strip():
-            with self.tolerant("Recording"):
-                self._record(message, turn_id, used)
+        with self.tolerant("Recording"):
+            self.transcript.reply(message, to=to, used=used)
 
-    def _record(self, message: Message, turn_id: str, used: Sequence[str] = ()) -> ConversationTurn:
-        return self.memory.record_turn(
-            **self.ids,
-            session_id=self.session_id,
-            speaker=str(message.speaker),
-            text=message.text,
-            name=message.name,
-            turn_id=turn_id,
-            used=used,
-            timezone=self.timezone,
-            overwrite=True,
-        )
+    def clear(self, messages: Sequence[Message] | None = None) -> None:
+        """Empty the transcript, or take these out of it, and start a new conversation."""
+        self.transcript.remove(messages)
+        if not self.read_only:
+            self.memory.end_session(**self.ids, session_id=self.session_id)
 
 
 def describe_result(found: Recollection) -> dict[str, Any]:
@@ -142,10 +120,3 @@ def describe_result(found: Recollection) -> dict[str, Any]:
         "past": found.past,
         "story": found.story,
     }
-
-
-def _redone(recent: Sequence[ConversationTurn], last_reply: Message) -> str | None:
-    """The id of the user's latest turn, if the chat has been wound back to just before it, to edit or regenerate."""
-    if [turn.speaker for turn in recent] != [Speaker.AGENT, Speaker.USER, Speaker.AGENT] or recent[1].redacted:
-        return None
-    return recent[1].turn_id if recent[0].text == last_reply.text != recent[2].text else None

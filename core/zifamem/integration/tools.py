@@ -58,6 +58,10 @@ def forget_memory(chat: Chat, memory_id: str) -> str:
 TOOLS: tuple[Callable[..., str], ...] = (recall_memories, remember_fact, correct_memory, forget_memory)
 
 
+def tools_for(*, read_only: bool) -> tuple[Callable[..., str], ...]:
+    return (recall_memories,) if read_only else TOOLS
+
+
 def bind(tool: Callable[..., str], chat_of: Callable[[], Chat]) -> Callable[..., str]:
     """A plain function of the model's arguments alone. `chat_of` gives the current user's chat at each call."""
 

@@ -1,6 +1,5 @@
 """The first stage of recall: gather the rows worth scoring, with their keyword and dense matches."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,10 +11,8 @@ from zifamem.recall.query import Query
 from zifamem.storage.working_set import NOWHERE, TURN, Rows, WorkingSet
 
 Mask = NDArray[np.bool_]
-# An outside index's nearest rows for a vector, or None if it can't answer and the record should.
-Nearest = Callable[[Floats, int], Rows | None]
 
-_HITS = 100
+HITS = 100
 _WITH_NEIGHBOURS = 30
 _MAX_KEYWORDS = 24
 _SAMPLE = 512
@@ -126,12 +123,14 @@ def gather(
     keywords: Keywords,
     dense: Dense,
     allowed: Mask,
-    nearest: Nearest | None,
+    hits: Rows | None,
     wanted: int,
 ) -> Rows:
-    """The best dense and keyword hits, their neighbours, the best memories, and the best of the days asked about."""
-    table, count = working_set.rows, max(_HITS, 2 * wanted)
-    hits = nearest(dense.vector, count) if nearest and dense.vector is not None else None
+    """The best dense and keyword hits, their neighbours, the best memories, and the best of the days asked about.
+
+    `hits` are an outside index's, if one has answered.
+    """
+    table, count = working_set.rows, max(HITS, 2 * wanted)
     if hits is None:
         hits = np.flatnonzero(allowed) if dense.vector is not None else np.empty(0, np.intp)
         by_meaning = _best(hits, dense.everywhere()[hits], count)

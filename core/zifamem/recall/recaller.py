@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,9 @@ import numpy as np
 from zifamem.background.indexing import IndexFollower
 from zifamem.embedding.encoder import Encoder
 from zifamem.recall.boundaries import muted_rows
-from zifamem.recall.candidates import Dense
+from zifamem.recall.candidates import HITS, Dense
 from zifamem.recall.leaning import MoodSetting, leaning_for
-from zifamem.recall.query import read_query, weighted_texts, without_names
+from zifamem.recall.query import is_greeting, read_query, weighted_texts, without_names
 from zifamem.recall.search import Search, run_search
 from zifamem.records.clock import Clock
 from zifamem.records.errors import InvalidInputError
@@ -59,12 +58,16 @@ class Recaller:
         self, ids: Ids, messages: Sequence[str], top_k: int, at: datetime, *, boundaries: bool, **filters: Any
     ) -> list[Recollection]:
         """`filters` are fields of `Search`."""
-        with self.open_search(ids, messages, top_k, at) as search:
+        with self.open_search(
+            ids, messages, top_k, at, filtered=any(value is not None for value in filters.values())
+        ) as search:
             results = run_search(replace(search, muted=search.muted & boundaries, **filters))
         return self.rerank(messages[-1], results, top_k)
 
     @contextmanager
-    def open_search(self, ids: Ids, messages: Sequence[str], top_k: int, at: datetime) -> Iterator[Search]:
+    def open_search(
+        self, ids: Ids, messages: Sequence[str], top_k: int, at: datetime, *, filtered: bool = False
+    ) -> Iterator[Search]:
         """With an app's re-ranker it finds more than `top_k`: pass them to `rerank` once the snapshot is closed."""
         index, vectors = self._index, self._vectors
         with span("recall") as counts:
@@ -76,6 +79,8 @@ class Recaller:
             ]
             vector = vectors.try_query(unnamed) if texts[0][0].strip() else None
             reconnected = index and index.try_attach()
+            searches = top_k and not (filtered or is_greeting(texts[0][0]))
+            hits = index.ask(ids, vector, max(HITS, 2 * top_k)) if index and vector is not None and searches else None
             with self._ledgers.view(ids) as (ledger, working_set):
                 if vector is not None and ledger.pair.id and ledger.pair.space_id != vectors.space_id:
                     raise vectors.mismatch()
@@ -88,7 +93,7 @@ class Recaller:
                     working_set,
                     read_query(texts, at.astimezone(zone), working_set.speakers, leaning),
                     Dense(working_set, vector, calibration),
-                    partial(index.nearest, ledger, working_set) if index else None,
+                    index.nearest(ledger, working_set, hits) if index and hits else None,
                     at,
                     zone,
                     top_k=max(top_k, _RERANKED) if top_k and self._reranker else top_k,

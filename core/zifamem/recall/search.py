@@ -1,6 +1,7 @@
 """Recall from start to finish: filter, gather, score, and pick varied results."""
 
 from collections.abc import Collection, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 from itertools import islice
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from zifamem.affect.strength import faded
-from zifamem.recall.candidates import Dense, Keywords, Mask, Nearest, gather, match_keywords
+from zifamem.recall.candidates import Dense, Keywords, Mask, gather, match_keywords
 from zifamem.recall.features import Candidates, describe_candidates
 from zifamem.recall.links import SEEDS, linked_memories
 from zifamem.recall.query import Query, is_greeting
@@ -18,7 +19,7 @@ from zifamem.records.kinds import DERIVED, KINDS, MemoryCategory
 from zifamem.records.memories import MemoryRecord, MemoryStatus, Recollection
 from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.storage.ledger import Ledger
-from zifamem.storage.working_set import TURN, WorkingSet, days
+from zifamem.storage.working_set import TURN, Rows, WorkingSet, days
 from zifamem.text.secrets import conceal, mask
 
 PAST_MARK = "(no longer true) "
@@ -39,7 +40,7 @@ class Search:
     working_set: WorkingSet
     query: Query
     dense: Dense
-    nearest: Nearest | None
+    nearest: Rows | None  # by an outside index
     at: datetime
     zone: tzinfo
     top_k: int
@@ -134,7 +135,11 @@ def marks_of(memory: MemoryRecord, at: datetime) -> str:
 def _memory_result(memory: MemoryRecord, score: float, signals: dict[str, float], at: datetime) -> Recollection:
     past, turn_ids = memory.has_ended(at), list(dict.fromkeys(item.turn_id for item in reversed(memory.evidence)))
     text = marks_of(memory, at) + (memory.text if memory.owner is Speaker.USER else memory.attributed)
-    return Recollection(text, score, signals, turn_ids, memory.said_at, faded(memory, at), None, past, memory.story)
+    # A copy, so that a caller can't change the cached one.
+    copy = replace(
+        memory, evidence=list(memory.evidence), metadata=deepcopy(memory.metadata) if memory.metadata else {}
+    )
+    return Recollection(text, score, signals, turn_ids, memory.said_at, faded(copy, at), None, past, memory.story)
 
 
 def find_candidates(search: Search, keywords: Keywords) -> Candidates | None:
@@ -253,8 +258,8 @@ def _results(
 
 
 def concealed(turn: ConversationTurn) -> ConversationTurn:
-    text = conceal(turn.text)
-    return turn if text == turn.text else replace(turn, text=text)
+    """A copy, so that a caller can't change the cached one."""
+    return replace(turn, text=conceal(turn.text), metadata=deepcopy(turn.metadata) if turn.metadata else {})
 
 
 def _excerpt(text: str, start: int, end: int) -> str:

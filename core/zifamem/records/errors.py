@@ -51,6 +51,14 @@ class LLMUnavailableError(LLMProviderError):
         self.wait = wait
 
 
+class NotPicklableError(ZifaMemError, TypeError):
+    def __init__(self) -> None:
+        super().__init__(
+            "A memory holds open connections, so it can't be pickled. Its data is already in its store: open another "
+            "ZifaMemory on that, and in LlamaIndex pass memory= on every run."
+        )
+
+
 class MissingExtraError(ZifaMemError, ImportError):
     """An optional dependency is not installed."""
 

@@ -11,8 +11,13 @@ class PerProcess(Generic[_Client]):
     """Call it for this process's own. The parent's is kept and never closed, which would cut the parent off."""
 
     def __init__(self, make: Callable[[], _Client]) -> None:
-        self._make, self._made = make, {os.getpid(): make()}
+        self._make, self._made = make, dict[int, _Client]()
 
     def __call__(self) -> _Client:
         process = os.getpid()
         return self._made[process] if process in self._made else self._made.setdefault(process, self._make())
+
+    def close(self) -> None:
+        """Close this process's own, if it made one."""
+        if own := self._made.pop(os.getpid(), None):
+            own.close()  # type: ignore[attr-defined]

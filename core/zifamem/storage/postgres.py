@@ -11,7 +11,8 @@ from zifamem.storage import migrate, schema
 from zifamem.storage.database import Database, store_error
 
 _MIGRATION_LOCK = int.from_bytes(b"zifamem")
-_CONNECTION_DEFAULTS = {"connect_timeout": 10, "client_encoding": "utf8"}
+# A pooler such as PgBouncer gives each transaction another session, where a prepared statement is unknown.
+_CONNECTION_DEFAULTS = {"connect_timeout": 10, "client_encoding": "utf8", "prepare_threshold": None}
 
 
 class PostgresDatabase(Database):
@@ -67,5 +68,6 @@ def _engine(url: URL) -> Engine:
             url.set(drivername="postgresql+psycopg"),
             hide_parameters=True,
             pool_pre_ping=True,
+            isolation_level="READ COMMITTED",  # whatever the database's default is
             connect_args={name: value for name, value in _CONNECTION_DEFAULTS.items() if name not in url.query},
         )

@@ -104,6 +104,13 @@ class TurnRows(SearchableRows[ConversationTurn]):
         statement = self._select.filter_by(session_id=turn.session_id).where(_turns.number < turn.number)
         return self._fetch(statement.order_by(_turns.number.desc()).limit(limit))
 
+    def first_name(self, session_id: str) -> str | None:
+        """The first name under which the user spoke in this session."""
+        named = select(_turns.name).where(owned(self.table), _turns.name.is_not(None), _turns.name != "")
+        statement = named.filter_by(session_id=session_id, speaker=Speaker.USER).order_by(_turns.number).limit(1)
+        name: str | None = self._pair.run(statement).scalar()
+        return name
+
     def count_after(self, number: int, conversation: int) -> int:
         statement = select(func.count()).where(owned(self.table), _turns.number > number)
         return int(self._pair.run(statement.where(_turns.conversation == conversation)).scalar_one())

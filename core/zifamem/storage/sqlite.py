@@ -54,6 +54,11 @@ class _Lane:
 
 class SqliteDatabase(Database):
     def __init__(self, path: Path | None) -> None:
+        if sqlite3.sqlite_version_info < (3, 35):  # which brought RETURNING
+            raise ConfigError(
+                f"This Python has SQLite {sqlite3.sqlite_version}, and ZifaMem needs 3.35 or later. "
+                "Use a newer Python, or PostgreSQL."
+            )
         self.path = _create(path) if path else None
         self._writer = _Lane(self.path)
         self._lanes, self._idle = [self._writer], deque[_Lane]()

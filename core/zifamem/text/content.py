@@ -18,6 +18,9 @@ _ROLES = {
     "function": "tool",
 }
 _INJECTED = re.compile(r"\A\s*<memory>.*?</memory>\s*", re.DOTALL)
+# Some templates open the tag in the prompt, and a reply that is cut off never closes it.
+_REASONING = re.compile(r"\A\s*<think(?:ing)?>.*?(?:</think(?:ing)?>\s*|\Z)|\A(?:(?!<think>).)*?</think>\s*", re.DOTALL)
+_REPLY_FIELDS = ("reply", "response", "answer", "message", "text", "content", "output")
 _REACT_ANSWER = re.compile(r"\nAnswer(?: \(Starts With\))?: ")
 
 
@@ -30,6 +33,16 @@ def flatten(content: object) -> str:
     if isinstance(content, dict) and content.get("type", content.get("block_type")) in _TEXT_TYPES:
         return flatten(content.get("text"))
     return ""
+
+
+def words_of(structured: object) -> str:
+    """What a structured reply says: its reply field if it has one, else its strings, else its values."""
+    data = to_jsonable_python(structured, bytes_mode="base64", fallback=repr)
+    if isinstance(data, dict):
+        named = (data[name] for name in _REPLY_FIELDS if isinstance(data.get(name), str) and data[name].strip())
+        sentences = [value for value in data.values() if isinstance(value, str) and " " in value]
+        return next(named, "") or "\n".join(sentences or (f"{key}: {words_of(value)}" for key, value in data.items()))
+    return ", ".join(map(words_of, data)) if isinstance(data, list) else str(data)
 
 
 def in_memory_tags(context: str) -> str:
@@ -54,11 +67,11 @@ def to_message(
 ) -> Message:
     """`incidental` marks what neither side really said to the other: a tool call, or a framework's summary."""
     role, text = _ROLES.get(role.lower(), role.lower()), without_context(flatten(content))
-    if role == "assistant" and text.startswith(
-        "Thought:"
-    ):  # ReAct stores its reasoning and tool results with the reply
-        *steps, answer = _REACT_ANSWER.split(text)
-        text = answer if steps else text
+    if role == "assistant":
+        text = _REASONING.sub("", text)
+    if role == "assistant" and text.startswith("Thought:"):  # ReAct stores its steps with the reply
+        *steps, text = _REACT_ANSWER.split(text)
+        incidental |= not steps and "\nAction:" in text
     speaker = None if incidental else {"user": Speaker.USER, "assistant": Speaker.AGENT}.get(role)
     return Message(role, text, format, _jsonable(payload) if payload else {}, message_id, speaker, name)
 

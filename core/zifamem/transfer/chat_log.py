@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import AliasChoices, AwareDatetime, BaseModel, Field
 
 from zifamem.ingest.incoming import NewTurn, new_turn
-from zifamem.ingest.transcript import turn_id_of
+from zifamem.ingest.listening import turn_id_of
 from zifamem.records.clock import Clock
 from zifamem.records.errors import InvalidInputError
 from zifamem.records.inputs import Ids, storable

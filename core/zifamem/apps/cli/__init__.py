@@ -1,5 +1,6 @@
 """The `zifamem` command. Commands import the engine only when they run, so that `--help` is quick."""
 
+import io
 import sys
 
 import typer
@@ -20,6 +21,8 @@ for commands in (running, looking, changing, upkeep):
 
 def main() -> None:
     """Exits with 2 for a mistake in what was asked, and 1 for a failure."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a user's script or emoji
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="zifamem")
     except ZifaMemError as error:

@@ -9,8 +9,10 @@ from datetime import date
 from typing import Any, TypeVar
 
 _Item = TypeVar("_Item")
-# Remembered text must not be able to drive the terminal.
-_CONTROLS = dict.fromkeys([*range(0x9), *range(0xB, 0x20), *range(0x7F, 0xA0)])
+# Remembered text must not be able to drive the terminal, or reverse what it shows.
+_CONTROLS = dict.fromkeys(
+    [*range(0x9), *range(0xB, 0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A)]
+)
 
 
 def print_text(text: str) -> None:
