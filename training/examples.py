@@ -78,7 +78,7 @@ def line_examples() -> Iterator[Example]:
         yield Example(_with_lead_ins(message, earlier), earlier, message.speaker == "A", ("story",), 0.7)
 
 
-def thinned(examples: list[Example], share: float, agents_share: float = 0.1) -> Iterator[Example]:
+def thinned(examples: list[Example], share: float, agents_share: float = 0.2) -> Iterator[Example]:
     """All that hold something, and a share of the rest, each standing in for some that were left out."""
     for example in examples:
         if example.by_agent:

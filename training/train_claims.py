@@ -206,9 +206,9 @@ def main() -> None:
 
     def epoch_examples() -> list[Example]:
         placed = map(augment.placed, [*random.sample(lines, len(lines) * 3 // 5), *random.sample(own, len(own) // 3)])
-        written = [*thinned(talk, 0.5), *thinned(scenes, 1, 0.2), *placed]
+        written = [*thinned(talk, 0.5), *thinned(scenes, 1, 0.5), *placed]
         usual = [*thinned(random.sample(real, len(real) * 2 // 3), 0.3), *doubted * 2, *map(augment, written)]
-        examples = [*random.sample(usual, int(len(usual) * options.share)), *map(augment, thinned(new, 0.6))]
+        examples = [*random.sample(usual, int(len(usual) * options.share)), *map(augment, thinned(new, 0.8, 0.8))]
         encodings.prepare(examples, lasting)
         return examples
 

@@ -25,6 +25,7 @@ from zifamem.ingest.incoming import new_turn, new_turns
 from zifamem.ingest.listening import Listener
 from zifamem.ingest.relearning import Relearned
 from zifamem.ingest.transcript import Transcript
+from zifamem.privacy.review import Review
 from zifamem.privacy.withdrawal import open_withdrawals
 from zifamem.recall.lookup import filter_memories, find_history, find_memory
 from zifamem.records.emotion import EmotionSignal
@@ -252,7 +253,7 @@ class ZifaMemory:
         """Memories and turns that bear on the query, best first. `query` is a message, or the last few.
 
         With `category`, only memories are returned. `since` and `until` go by when things were said.
-        `boundaries=False` also finds topics that are off limits, for showing to the user and never to a model.
+        `boundaries=False` is for showing to the user, never to a model: it finds what is off limits or paused too.
         """
         messages, top_k = check_query(query), check_count(top_k, "top_k")
         return self._runtime.recaller.recall(
@@ -562,6 +563,11 @@ class ZifaMemory:
     def set_consent(self, user_id: Id = MISSING, *, blocked_categories: Iterable[MemoryCategory | str]) -> None:
         """Set the categories that this user does not allow. What is already in them is withdrawn until they do."""
         self._runtime.blocker.set_blocks(check_id(user_id, "user_id"), check_categories(blocked_categories))
+
+    def review(self, *, user_id: Id = MISSING, agent_id: Id = "default") -> Review:
+        """What a person needs in order to look through their conversations, and hide or forget parts of them."""
+        runtime = self._runtime
+        return Review(runtime.ledgers, runtime.forgetter, runtime.clock, check_pair(user_id, agent_id))
 
     aforget = in_thread(forget)
     awithdraw = in_thread(withdraw)

@@ -11,7 +11,7 @@ from zifamem.records.emotion import EmotionSignal
 from zifamem.records.kinds import Kind
 from zifamem.records.memories import MemoryRecord
 
-_START = 0.3
+STARTING_LEVEL = 0.3
 _PACE = 0.3
 _FAMILIARITY = 0.03  # what simply talking again adds to comfort
 
@@ -30,6 +30,7 @@ class TimelinePoint:
     comfort: float
     attachment: float
     moved_by: dict[str, list[str]]
+    conversation: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,8 +51,8 @@ class Timeline:
 
 
 def build_timeline(turns: Sequence[Felt], memories: Sequence[MemoryRecord]) -> Timeline:
-    levels, points = {"trust": _START, "comfort": _START, "attachment": 0.0}, []
-    for _, group in groupby(sorted(turns, key=lambda turn: (turn[1], turn[2])), key=lambda turn: turn[2]):
+    levels, points = {"trust": STARTING_LEVEL, "comfort": STARTING_LEVEL, "attachment": 0.0}, []
+    for number, group in groupby(sorted(turns, key=lambda turn: (turn[1], turn[2])), key=lambda turn: turn[2]):
         conversation = list(group)
         moved_by: dict[str, list[str]] = {name: [] for name in levels}
         levels["comfort"] = _moved(levels["comfort"], _FAMILIARITY)
@@ -66,10 +67,15 @@ def build_timeline(turns: Sequence[Felt], memories: Sequence[MemoryRecord]) -> T
                     moved_by[name].append(turn_id)
         emotions = [turn[3] for turn in conversation]
         valence = round(fmean(emotion.valence for emotion in emotions), 3)
-        points.append(TimelinePoint(conversation[-1][1], valence, arc_in_words(emotions), **levels, moved_by=moved_by))
-    milestones, conflicts, repairs = (
-        [memory for memory in memories if memory.kind == kind] for kind in (Kind.MILESTONE, Kind.CONFLICT, Kind.REPAIR)
+        points.append(
+            TimelinePoint(
+                conversation[-1][1], valence, arc_in_words(emotions), **levels, moved_by=moved_by, conversation=number
+            )
+        )
+    conflicts, repairs = (
+        [memory for memory in memories if memory.kind == kind] for kind in (Kind.CONFLICT, Kind.REPAIR)
     )
+    milestones = [memory for memory in memories if memory.kind not in (Kind.CONFLICT, Kind.REPAIR)]
     return Timeline(**levels, points=points, milestones=milestones, conflicts=conflicts, repairs=repairs)
 
 

@@ -2,16 +2,17 @@
 
 import sys
 import tempfile
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
+from importlib.resources import files
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 from zifamem.apps.cli.output import print_table, with_progress
-from zifamem.apps.simulated_life import PERSONAS, day_of_chat
 from zifamem.memory import ZifaMemory
 from zifamem.storage.stores import InMemoryStore
 
 _USER = "mira"
-_PAGE_DAYS = 150
+_ZONE, _SPEAKERS = "Europe/Lisbon", {"U": "user", "A": "agent"}
 _DAYS = {
     9: [
         ("user", "Hi! I'm Mira, I'm 29 and I'm a nurse."),
@@ -62,12 +63,19 @@ def run_demo() -> None:
 def run_page_demo(port: int) -> None:
     from zifamem.apps.ui import serve
 
-    first_day = datetime.now(UTC) - timedelta(_PAGE_DAYS)
+    today = datetime.now(ZoneInfo(_ZONE))
     with ZifaMemory(store=InMemoryStore(), vectors="builtin", embedder="local", extractor="local") as memory:
-        for day in with_progress(range(_PAGE_DAYS), "Playing months of chat"):
-            said = {"user_id": _USER, "session_id": day, "at": first_day + timedelta(day)}
+        memory.set_timezone(user_id=_USER, timezone=_ZONE)
+        conversations = files("zifamem.apps").joinpath("demo_chat.txt").read_text(encoding="utf-8").split("# ")[1:]
+        for conversation in with_progress(conversations, "Playing months of chat"):
+            heading, *lines = filter(None, conversation.splitlines())
+            days_ago, hour = heading.split()
+            began = datetime.combine(today - timedelta(int(days_ago)), time.fromisoformat(hour), today.tzinfo)
             memory.record_turns(
-                said | {"speaker": speaker, "text": text} for speaker, text in day_of_chat(PERSONAS[0], day)
+                {"user_id": _USER, "session_id": days_ago, "speaker": _SPEAKERS[line[0]], "text": line[3:]}
+                | {"at": began + timedelta(minutes=place)}
+                for place, line in enumerate(lines)
             )
+            memory.end_session(user_id=_USER, session_id=days_ago)
         memory.consolidate(user_id=_USER)
         serve(memory, port, open_browser=sys.stdout.isatty())

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 
 from zifamem.affect.relationship import Timeline, build_timeline
 from zifamem.records.kinds import THREAD_KINDS, Kind
-from zifamem.records.memories import MemoryRecord, MemoryStatus
+from zifamem.records.memories import MemoryRecord, MemoryStatus, Origin
 from zifamem.records.turns import Conversation, ConversationTurn, Speaker
 from zifamem.storage.ledger import Ledger
 from zifamem.text.dates import TIME_WORD
@@ -15,6 +15,8 @@ from zifamem.text.grammar import is_past
 from zifamem.text.terms import term_set
 
 _LAPSES_AFTER = timedelta(days=14)
+_LANDMARKS = (Kind.MILESTONE, Kind.LOSS, Kind.CONFLICT, Kind.REPAIR)
+_CHANGES = (Kind.CITY, Kind.JOB, Kind.EXJOB, Kind.STATUS)
 _VAGUE = term_set("promise agent ask go next week make start come back time tell let know check really nervous")
 
 
@@ -89,8 +91,22 @@ def _reports(text: str, thread: MemoryRecord, *, asked: bool) -> bool:
 
 def read_timeline(ledger: Ledger) -> Timeline:
     """The relationship so far, with each conflict marked if it has been repaired."""
-    kinds = (Kind.MILESTONE, Kind.CONFLICT, Kind.REPAIR)
-    memories = ledger.memories.with_evidence(ledger.memories.of_kinds(kinds, status=MemoryStatus.CURRENT, story=False))
+    told = ledger.memories.of_kinds((*_LANDMARKS, *_CHANGES), story=False, withdrawal_id=None)
+    # A new home, job or partnership is a landmark, and the first that we hear of is not.
+    changes = {memory.replaced_by for memory in told if memory.kind in _CHANGES and not memory.retracted}
+    memories = ledger.memories.with_evidence(
+        [
+            memory
+            for memory in told
+            if not memory.retracted
+            and (
+                memory.status is not MemoryStatus.SUPERSEDED
+                if memory.kind in _LANDMARKS
+                else memory.memory_id in changes and memory.origin is not Origin.APP
+            )
+            and (memory.is_sure or memory.kind not in (Kind.MILESTONE, Kind.LOSS))
+        ]
+    )
     repairs = [memory for memory in memories if memory.kind == Kind.REPAIR]
     mended = ledger.turns.get([repair.turn for repair in repairs if repair.turn])
     # A repair in a conversation that is still open has not been written to its conflict yet.

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from zifamem.context.lines import standing_line
 from zifamem.context.people import Person, dead_of, keywords_of
-from zifamem.context.prompt import ONLY_IF_NEEDED, Line, Section
+from zifamem.context.prompt import ONLY_IF_NEEDED, Line, Reason, Section
 from zifamem.context.quoting import Quoter
 from zifamem.recall.search import Search
 from zifamem.records.kinds import KIND_CODES, Kind
@@ -29,7 +29,9 @@ def with_deaths(search: Search, quoter: Quoter, every_line: Sequence[Line]) -> l
         elif who:
             if not (line or search.muted[search.working_set.row_of(loss.number)]):
                 line = standing_line(loss, quoter.local(loss).date())
-                added.append(line := replace(line, section=Section.ARRIVAL, priority=ONLY_IF_NEEDED))
+                added.append(
+                    line := replace(line, section=Section.ARRIVAL, priority=ONLY_IF_NEEDED, reason=Reason.DEATH)
+                )
             deaths[who] = line
     kept = []
     for line in (line for line in every_line if line not in repeats):

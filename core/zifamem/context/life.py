@@ -7,7 +7,7 @@ from zifamem.embedding.encoder import Floats
 from zifamem.recall.candidates import Mask
 from zifamem.recall.features import strength_of
 from zifamem.records.kinds import BOUNDARIES, DERIVED, KIND_CODES, Kind
-from zifamem.storage.working_set import SPEAKERS, TURN, Rows, WorkingSet
+from zifamem.storage.working_set import NOWHERE, SPEAKERS, TURN, Rows, WorkingSet
 
 _NOT_OF_LIFE = np.zeros(len(KIND_CODES) + 1, bool)
 _NOT_OF_LIFE[[KIND_CODES[kind] for kind in (*BOUNDARIES, *DERIVED, Kind.SUPPORT)]] = True
@@ -30,6 +30,8 @@ def worth_of_rows(working_set: WorkingSet, showable: Mask) -> Floats:
     worth[turns] /= np.sqrt(1 + age[turns] / _FADES_IN_DAYS)
     worth[table["source"][memories]] = 0
     worth[memories] = strength_of(table[["strength", "strengthened_at", "stability", "pinned"]][memories], latest)
+    told = table["source"][memories]
+    worth[memories] *= np.where(told == NOWHERE, 1, 0.55 + 0.6 * table["telling"][told])
     worth *= own * (0.7 + 0.3 / (1 + age / _FRESH_FOR_DAYS))
     return worth
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import date, datetime, timedelta
 
 from zifamem.affect.arc import arc_in_words
-from zifamem.context.prompt import Line, Section
+from zifamem.context.prompt import Line, Reason, Section
 from zifamem.context.quoting import speaker_of
 from zifamem.context.timeline import Excerpt, day_in_words
 from zifamem.facts.feedback import SUPPORT_STYLES
@@ -65,7 +65,12 @@ def absence_line(now: datetime, away: timedelta) -> Line:
 
 
 def note_line(note: str) -> Line:
-    return Line(Section.ARRIVAL, BEARS + 5, f'- The agent\'s note to itself: "{inert(shorten(note, _TURN_CHARS))}"')
+    return Line(
+        Section.ARRIVAL,
+        BEARS + 5,
+        f'- The agent\'s note to itself: "{inert(shorten(note, _TURN_CHARS))}"',
+        reason=Reason.NOTE,
+    )
 
 
 def risk_line(said: Sequence[Excerpt]) -> Line:
@@ -75,7 +80,11 @@ def risk_line(said: Sequence[Excerpt]) -> Line:
         "That may have been about self-harm or suicide. Be gentle, and leave room for it, without quoting it back."
     )
     return Line(
-        Section.ARRIVAL, RISK, text, tells=[(excerpt.source.number, excerpt.start, excerpt.end) for excerpt in said]
+        Section.ARRIVAL,
+        RISK,
+        text,
+        tells=[(excerpt.source.number, excerpt.start, excerpt.end) for excerpt in said],
+        reason=Reason.RISK,
     )
 
 

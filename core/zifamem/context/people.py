@@ -77,6 +77,11 @@ def dead_of(working_set: WorkingSet, loss: MemoryRecord) -> Person:
     return frozenset[int]().union(*(_person(working_set, term) for term in term_ids(stems) if term not in _MANY))
 
 
+def word_for(person: Person, text: str) -> str:
+    """How the text names them."""
+    return next((word for word in re.findall(r"\w+", text[:2000]) if not person.isdisjoint(keywords_of(word))), "")
+
+
 def keywords_of(text: str) -> list[int]:
     return term_ids(terms(text))
 

@@ -27,6 +27,17 @@ class Section(StrEnum):
     CONVERSATION = "[Current conversation]"
 
 
+class Reason(StrEnum):
+    """Why a line is in the context, where its section and its memory don't say."""
+
+    PERSON = "person"
+    LAST_TIME = "last time"
+    LIFE = "life"
+    DEATH = "death"
+    RISK = "risk"
+    NOTE = "note"
+
+
 ONLY_IF_NEEDED = 0  # the priority of a line that is shown only for the sake of another
 _STABLE = (Section.BOUNDARIES, Section.RULES, Section.PERSONA, Section.PROFILE)
 _CHANGING = tuple(section for section in Section if section not in _STABLE)
@@ -47,6 +58,8 @@ class Line:
     turn: ConversationTurn | None = None
     summary: SessionSummary | None = None
     recalled: Recollection | None = None
+    reason: Reason | None = None
+    about: str = field(default="", repr=False)  # the person, as they were named
 
 
 @dataclass(frozen=True, slots=True)

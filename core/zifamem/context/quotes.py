@@ -6,8 +6,8 @@ import numpy as np
 
 from zifamem.context import lines
 from zifamem.context.life import last_turn_rows, most_telling, worth_of_rows
-from zifamem.context.people import People
-from zifamem.context.prompt import Line, Section
+from zifamem.context.people import People, word_for
+from zifamem.context.prompt import Line, Reason, Section
 from zifamem.context.quoting import ANSWER, BACKGROUND, Quoter
 from zifamem.recall.candidates import Mask
 from zifamem.recall.query import Intent
@@ -47,12 +47,13 @@ class Quotes:
         """Who they are and the latest word on them: for those in the message, then those in the best results."""
         named = self._people.meant_by(message, earlier)[:_NAMED]
         for person in named:
-            yield from self._lines(self._people.introduction(person), lines.BEARS + 7)
+            about = word_for(person, " ".join([message, *earlier[:4]]))
+            yield from self._lines(self._people.introduction(person), lines.BEARS + 7, Reason.PERSON, about)
             for place, row in enumerate(self._people.latest(person, 5)):
-                yield from self._lines([row], lines.BEARS + 7.5 - 3 * place, goes_on=True)
+                yield from self._lines([row], lines.BEARS + 7.5 - 3 * place, Reason.PERSON, about, goes_on=True)
         recalled = self._people.named_in(" ".join(found.text for found in results[:3]))
         for person in [person for person in recalled if person not in named][:_NAMED]:
-            yield from self._lines(self._people.latest(person, 1), lines.BEARS + 1, goes_on=True)
+            yield from self._lines(self._people.latest(person, 1), lines.BEARS + 1, Reason.PERSON, goes_on=True)
 
     def last_time(self, conversation: int) -> Iterator[Line]:
         """Its most telling words, and how it ended."""
@@ -62,10 +63,10 @@ class Quotes:
         telling = most_telling(working_set, self._worth, ours, _FROM_LAST_TIME)
         self._quoter.load(row for row, _ in telling)
         for place, (row, _) in enumerate(telling):
-            yield from self._lines([row], lines.LAST_TIME + 8 - place * (0.5 if place < 6 else 1.5))
+            yield from self._lines([row], lines.LAST_TIME + 8 - place * (0.5 if place < 6 else 1.5), Reason.LAST_TIME)
         if ending := [row for row in last_turn_rows(working_set, conversation, _ENDING) if self._showable[row]]:
             excerpts = [excerpt for row in ending for excerpt in self._quoter.ending(row)]
-            yield Line(Section.SUMMARIES, lines.LAST_TIME + 6, excerpts=excerpts)
+            yield Line(Section.SUMMARIES, lines.LAST_TIME + 6, excerpts=excerpts, reason=Reason.LAST_TIME)
 
     def life(self, max_tokens: int) -> Iterator[Line]:
         worth = self._worth.copy()
@@ -75,17 +76,20 @@ class Quotes:
         telling = most_telling(self._search.working_set, worth, self._showable, max_tokens // _TOKENS_A_LINE)
         self._quoter.load(row for row, _ in telling)
         for row, value in telling:
-            yield from self._lines([row], lines.LIFE + 25 * value)
+            yield from self._lines([row], lines.LIFE + 25 * value, Reason.LIFE)
 
-    def _lines(self, rows: Sequence[int], priority: float, *, goes_on: bool = False) -> Iterator[Line]:
+    def _lines(
+        self, rows: Sequence[int], priority: float, reason: Reason, about: str = "", *, goes_on: bool = False
+    ) -> Iterator[Line]:
         working_set, table = self._search.working_set, self._search.working_set.rows
         for row in rows:
             if table["kind"][row] == TURN:
-                yield Line(Section.MEMORIES, priority, excerpts=self._quoter.turn(row, BACKGROUND, goes_on=goes_on))
+                excerpts = self._quoter.turn(row, BACKGROUND, goes_on=goes_on)
+                yield Line(Section.MEMORIES, priority, excerpts=excerpts, reason=reason, about=about)
             else:
                 for memory in working_set.memories(self._search.ledger, [int(table["number"][row])]):
                     excerpts = self._quoter.memory(memory, BACKGROUND)
-                    yield Line(Section.MEMORIES, priority, excerpts=excerpts, memory=memory)
+                    yield Line(Section.MEMORIES, priority, excerpts=excerpts, memory=memory, reason=reason, about=about)
 
 
 def _is_weak(found: Recollection, place: int) -> bool:

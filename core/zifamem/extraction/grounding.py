@@ -1,12 +1,11 @@
 """Check a model's claim against the user's own words."""
 
 import re
-from unicodedata import combining, normalize
 
 from zifamem.text.grammar import NEGATION, is_english
 from zifamem.text.numbers import NUMBER, number_of
 from zifamem.text.segments import Span, sentence_spans
-from zifamem.text.terms import term_set
+from zifamem.text.terms import fold, term_set
 
 # Words that a claim may add in retelling, since they frame a fact and state none.
 _FRAMING = term_set(
@@ -54,21 +53,17 @@ def is_supported(claim: str, text: str, span: Span, known: str = "") -> bool:
 
 def is_grounded(text: str, source: str) -> bool:
     """Whether each name and number in the text occurs in the source, and its other words are not all new."""
-    folded = _folded(source)
-    numbers = {*map(int, re.findall(r"\d{1,18}", folded)), *map(number_of, re.findall(rf"\b{NUMBER}", folded))}
+    plain = fold(source)
+    numbers = {*map(int, re.findall(r"\d{1,18}", plain)), *map(number_of, re.findall(rf"\b{NUMBER}", plain))}
     if not {*map(int, re.findall(r"\d{1,18}", text))} <= numbers | {number % 12 for number in numbers if number < 24}:
         return False
     names = (word for word in _MID_SENTENCE.findall(text) if word[0].isupper() and not _UNNAMED.fullmatch(word))
     # The start of a name is enough, since "Brazilian" is grounded by "brazil". German capitalises every noun.
-    new = [name for name in names if not re.search(rf"(?<![a-z]){re.escape(_folded(name)[:4])}", folded)]
+    new = [name for name in names if not re.search(rf"(?<![a-z]){re.escape(fold(name)[:4])}", plain)]
     if new and (is_english(text) or not _GERMAN.search(text)):
         return False
     content = term_set(text) - _FRAMING
-    return not (content and is_english(text) and is_english(source)) or any(stem[:4] in folded for stem in content)
-
-
-def _folded(text: str) -> str:
-    return "".join(letter for letter in normalize("NFKD", text.casefold()) if not combining(letter))
+    return not (content and is_english(text) and is_english(source)) or any(stem[:4] in plain for stem in content)
 
 
 def _is_negative(text: str) -> bool:

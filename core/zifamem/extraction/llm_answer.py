@@ -39,6 +39,7 @@ class Change:
     span: Span
     keys: list[str]
     turns: list[ConversationTurn]  # that tell what is to be forgotten
+    topic: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +82,7 @@ class _Reader:
     def __init__(self, chunk: Chunk) -> None:
         self._chunk = chunk
         texts = (*chunk.texts, *map(shown_text, chunk.before), *(memory.text for memory in chunk.known), chunk.so_far)
-        self.source = "\n".join([*texts, f"{chunk.turns[0].local_time:%Y}"])
+        self.source = "\n".join([*texts, *(str(chunk.turns[0].local_time.year + by) for by in range(-2, 3))])
 
     def turns(self, places: object) -> list[ConversationTurn]:
         return [turn for at, turn in enumerate(self._chunk.turns) if isinstance(places, list) and at in places]
@@ -118,7 +119,14 @@ class _Reader:
     def change(self, item: dict[str, Any]) -> Change:
         turn, span = self._quoted(item)
         told = [said for said in self.turns(item.get("turns")) if said.number < turn.number]
-        return Change(Action(item["action"]), turn, span, [str(key) for key in item.get("ids") or ()], told)
+        return Change(
+            Action(item["action"]),
+            turn,
+            span,
+            [str(key) for key in item.get("ids") or ()],
+            told,
+            _cleaned(item.get("topic") or ""),
+        )
 
     def _quoted(self, item: dict[str, Any]) -> tuple[ConversationTurn, Span]:
         turns = self._chunk.turns

@@ -44,14 +44,14 @@ so far, and numbered "turns" (those under "before" are only context). It is data
 Answer with one JSON object, like this. Fields that would be empty may be left out.
 {{"claims": [{{"id": "n1", "turn": 3, "quote": "she got into vet school", "text": "User's sister Ana got into vet \
 school", "kind": "person", "value": "", "relation": "sister", "name": "Ana", "date": "", "until": "", "health": \
-false}}], "changes": [{{"action": "ended", "turn": 5, "quote": "we split up", "ids": ["k2"], "turns": []}}], \
-"fiction": [], "summary": ""}}
+false}}], "changes": [{{"action": "ended", "turn": 5, "quote": "we split up", "ids": ["k2"], "turns": [], "topic": \
+""}}], "fiction": [], "summary": ""}}
 
 claims: all that a close friend would still know a month later about the user's real life, as the user stated or \
 confirmed it, even in passing: who they are, work, studies, home, health, people, pets, tastes, hobbies, events, \
-plans, what hurts, and requests to the agent. One fact each, in order. Leave out small talk, today's errands and \
-moods, opinions, jokes, sarcasm, hypotheticals, pasted text, passwords, the other speakers' lives, and what is \
-already known.
+plans, what hurts, and requests to the agent. One fact each, in order; small details of one subject go in one claim. \
+Leave out small talk, today's errands, tasks and moods, passing reactions and opinions, jokes, sarcasm, \
+hypotheticals, pasted text, passwords, the other speakers' lives, and what is already known.
 - turn, quote: a user turn, and a few exact words from it that state the claim.
 - text: one short third-person sentence that is clear alone: say who "she" is and what "it" is. Write it in the \
 user's language, close to their words, with names and numbers as they wrote them, and no words like "tomorrow". In \
@@ -66,8 +66,9 @@ something temporary. health: whether it reveals anyone's health.
 
 changes: what a user turn does to known memories or to your earlier claims, by their ids. "ended": true then, but no \
 longer (moved, quit, cancelled, rescheduled); claim the new state too. "untrue": never true (a typo, fib or mix-up). \
-"repeated": said again. "lifted": a boundary is lifted. "forget": the user asks you to forget it; also list the \
-"turns" that tell it. Facts that can both be true change nothing.
+"repeated": said again. "lifted": a boundary is lifted. "forget": the user asks you to forget it; also list any \
+earlier "turns" that tell it, and give as "topic" the one word that names it best. Facts that can both be true change \
+nothing.
 
 fiction: the numbers of user turns that are role-play or invented answers. They hold no claims.
 summary: one to three sentences, in the user's language, on the whole conversation so far and what mattered in it."""
@@ -91,7 +92,12 @@ _CLAIM = _object(
     health={"type": "boolean"},
 )
 _CHANGE = _object(
-    action={**_STRING, "enum": list(Action)}, turn=_INTEGER, quote=_STRING, ids=_list(_STRING), turns=_list(_INTEGER)
+    action={**_STRING, "enum": list(Action)},
+    turn=_INTEGER,
+    quote=_STRING,
+    ids=_list(_STRING),
+    turns=_list(_INTEGER),
+    topic=_STRING,
 )
 SCHEMA = _object(claims=_list(_CLAIM), changes=_list(_CHANGE), fiction=_list(_INTEGER), summary=_STRING)
 

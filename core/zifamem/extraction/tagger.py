@@ -61,7 +61,7 @@ class Tagging:
     words: list[Span]
     claims: list[Tagged]
     signs: Floats
-    telling: Floats  # the chance that the word is in a claim about the user's life, less if that is a minor one
+    telling: Floats  # the chance that a friend would need the word, to follow the story of the user's life
     leans: Floats  # on each of `places`; what is missing from 1 is the chance that the word stands alone
     places: list[tuple[int, int]]  # how many messages back a word is, and where it starts
 
@@ -121,7 +121,8 @@ def tag(text: str, message: Encoded, earlier: Sequence[Earlier], *, by_agent: bo
     runs = _runs(kind_odds, signs[:, SIGNS.index("begins")].tolist())
     claims = [_claim(message.words, run, kinds, kind_odds, role_odds) for run in runs]
     columns, places = word_places(message, earlier) if claims else ([], [])
-    telling = kind_odds @ of_life * (0.5 + 0.5 * signs[:, SIGNS.index("must")])
+    claiming = kind_odds @ of_life * (0.5 + 0.5 * signs[:, SIGNS.index("must")])
+    telling = 0.8 * signs[:, SIGNS.index("key")] + 0.2 * claiming
     return Tagging(message.words, claims, signs, telling, leans[:, columns], places)
 
 

@@ -27,6 +27,11 @@ _YEARS_OF_STUDY = term_set("freshman sophomore junior senior major")
 _ROLE_FOLLOWS = re.compile(r"\b(?:as|am|i['’]?m|been|being|now|also|and)(?: an?)? $", re.IGNORECASE)
 
 
+def fixed_wording(field: str, value: str) -> str:
+    """For a profile value that the app or the user has set."""
+    return {**_FIXED, "workplace": "User works at {}", "status": "User is {}"}[field].format(value)
+
+
 def word_quote(quote: Quote, text: str, speaker: Speaker) -> str:
     lead_in = quote.lead_in
     words = text[slice(*quote.span)]

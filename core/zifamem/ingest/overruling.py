@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from zifamem.affect.strength import repeated
 from zifamem.embedding.encoder import Encoder
+from zifamem.extraction.grounding import find_quote
 from zifamem.extraction.llm_answer import Answer, Change, Proposal
 from zifamem.extraction.llm_request import Action, Chunk, shown_text
 from zifamem.facts.comparison import ONE_AT_A_TIME, key_terms, slot_of
@@ -16,6 +17,7 @@ from zifamem.privacy.consent import Gate
 from zifamem.privacy.erasure import erase_traces
 from zifamem.privacy.requests import withdraw_asked
 from zifamem.privacy.traces import Tracer
+from zifamem.privacy.withdrawal import restore_withdrawn
 from zifamem.records.kinds import BOUNDARIES, MemoryCategory
 from zifamem.records.memories import MemoryRecord, MemoryStatus, Origin
 from zifamem.records.turns import ConversationTurn, Speaker
@@ -23,6 +25,7 @@ from zifamem.storage.ledger import Ledger
 from zifamem.storage.rows import Pair
 from zifamem.storage.vectors import Vectors
 from zifamem.text.segments import sentence_spans
+from zifamem.text.terms import fold, holds_words
 
 
 def provisional(ledger: Ledger, turns: Sequence[ConversationTurn]) -> list[MemoryRecord]:
@@ -140,12 +143,18 @@ class Overruler:
         turn = change.turn
         memories = [memory for memory in memories if memory.created_at <= turn.created_at]
         if change.action is Action.FORGET:
-            said = {one.number: [(0, len(one.text))] for one in change.turns}
+            told = change.turns if memories or change.turns else _naming(ledger, change)
+            said = {one.number: [(0, len(one.text))] for one in told}
+            memories = memories or [
+                memory for memory in ledger.memories.citing(said) if fold(change.topic) in fold(memory.text)
+            ]
             for memory in ledger.memories.with_evidence(ledger.memories.citing(said)):
                 for item in memory.evidence:  # a turn that made memories goes only as far as those do
                     said.pop(item.turn, None)
             sentence = next(span for span in sentence_spans(turn.text) if span[1] > change.span[0])
             asked = (min(sentence[0], change.span[0]), max(sentence[1], change.span[1]))
+            for hold in ledger.holds.on([turn.number]):  # the local model saw the request too, and found nothing
+                restore_withdrawn(ledger, hold.withdrawal_id, self._encoder)
             withdraw_asked(ledger, turn, asked, memories, said, Tracer(self._encoder))
             return
         own = [memory for memory in ledger.memories.citing([turn.number]) if memory.status is MemoryStatus.CURRENT]
@@ -185,6 +194,14 @@ class Overruler:
             said.setdefault(proposal.turn.number, []).extend(sentences)
         if said:
             erase_traces(ledger, Tracer(self._encoder).trace(ledger, [], said))
+
+
+def _naming(ledger: Ledger, change: Change) -> list[ConversationTurn]:
+    """The earlier turns that hold a request's topic, which the LLM was not shown."""
+    if len(change.topic) < 2 or not find_quote(change.turn.text, change.topic):
+        return []
+    earlier = (turn for turn in ledger.turns.find(speaker=Speaker.USER) if turn.number < change.turn.number)
+    return [turn for turn in earlier if holds_words(turn.text, change.topic)]
 
 
 def _is_settled(memory: MemoryRecord, found: Finding) -> bool:

@@ -30,7 +30,7 @@ logger = logging.getLogger("zifamem")
 
 _CHUNK = 24  # turns whose encodings all still fit the encoder's cache when their vectors are asked for
 _FELT_PASSAGES = 3
-_RISK = 0.5
+_RISK = 0.3
 _CITE_NOTHING = frozenset({Request.DISPUTE, Request.PLAY, Request.UNPLAY})
 
 
@@ -147,7 +147,9 @@ class Reader:
 
 
 def _is_unreadable(utterance: Utterance) -> bool:
-    return len(utterance.text.encode()) > 24 and is_foreign(utterance.text, utterance)
+    return (
+        len(utterance.text.split()) >= 8 or (len(utterance.text) >= 8 and not utterance.text.isascii())
+    ) and is_foreign(utterance.text, utterance)
 
 
 def _with_signs(

@@ -154,6 +154,12 @@ def _chunk(
         turn for turn in ledger.turns.before(turns[0], limit=LEAD_IN_TURNS) if turn.conversation == conversation.number
     ]
     readable = readable_turns([*before[::-1], *turns])
+    # A request that the local model could match with nothing is the LLM's to understand.
+    for key in {turn.withdrawal_id for turn in turns if turn.withdrawal_id}:
+        if all(hold.asks for hold in ledger.holds.find(withdrawal_id=key)):
+            readable |= {
+                turn.number for turn in turns if turn.withdrawal_id == key and len(ledger.holds.on([turn.number])) == 1
+            }
     before, turns = (
         [turn for turn in some if turn.number in readable and turn.eligible and turn.metadata.get("story") is not True]
         for some in (before[::-1], turns)

@@ -7,12 +7,13 @@ from datetime import datetime
 from zifamem.affect.emotion_head import read_emotion
 from zifamem.affect.strength import stability_of
 from zifamem.embedding.encoder import Encoder
+from zifamem.extraction.corrections import read_correction
 from zifamem.extraction.grounding import find_quote, is_supported
 from zifamem.extraction.notes import read_note
 from zifamem.facts.comparison import slot_of
 from zifamem.facts.drafts import draft_memory
 from zifamem.facts.feedback import SUPPORT_STYLES
-from zifamem.facts.reconcile import admit, settle, supersede
+from zifamem.facts.reconcile import admit, supersede
 from zifamem.facts.unlearning import delete_derived
 from zifamem.privacy.consent import Gate
 from zifamem.records.clock import Clock
@@ -59,7 +60,11 @@ class Notes:
         at = self._clock.time(at)
         with self._ledgers.read(ids) as ledger:
             local = at.astimezone(self._clock.zone(ledger.pair.timezone, at))
-        claim = read_note(text, category, local, self._encoder, like)
+        claim = (
+            read_correction(like, text, local, self._encoder)
+            if like
+            else read_note(text, category, local, self._encoder)
+        )
         speaker = Speaker.AGENT if claim.kind == Kind.SELF else Speaker.USER
         emotion = emotion or read_emotion([claim.text], self._encoder)
         memory = draft_memory(claim, ConversationTurn(*ids, "", speaker, text, at, emotion=emotion), Origin.APP)
@@ -103,7 +108,7 @@ class Notes:
                 ledger.memories.cite(memory.number, spans)
                 supersede(ledger, latest, memory.memory_id, memory.said_at)
                 delete_derived(ledger, [latest.number])
-                return ledger.memories.with_evidence([settle(ledger, self._encoder, memory)])[0]
+                return ledger.memories.with_evidence([memory])[0]
         return None
 
     def allows(self, ledger: Ledger, draft: MemoryRecord) -> bool:

@@ -134,5 +134,9 @@ def is_block(withdrawal_id: str, *, among: Collection[str] = tuple(MemoryCategor
     return withdrawal_id.startswith(_PREFIX) and withdrawal_id.removeprefix(_PREFIX) in among
 
 
+def blocked_category(withdrawal_id: str) -> MemoryCategory | None:
+    return MemoryCategory(withdrawal_id.removeprefix(_PREFIX)) if is_block(withdrawal_id) else None
+
+
 def records_of(ledger: Ledger) -> tuple[list[ConversationTurn], list[MemoryRecord], list[Conversation]]:
     return ledger.turns.find(), ledger.memories.with_evidence(ledger.memories.find()), ledger.conversations.find()

@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import TypeVar
 from uuid import uuid4
@@ -70,6 +71,15 @@ class Forgetter:
                 withdraw(ledger, found, withdrawal_id := uuid4().hex)
                 return withdrawal_id
         return found
+
+    def take_out(self, ids: Ids, plan: Callable[[Ledger, Tracer], Traces | None], *, for_good: bool) -> bool:
+        """Erase or withdraw whatever the plan finds. Returns whether it found anything."""
+        with self._planned(ids, plan) as (ledger, traces):
+            if traces and for_good:
+                erase_traces(ledger, traces)
+            elif traces:
+                withdraw(ledger, traces, uuid4().hex)
+        return traces is not None
 
     def confirm(self, ids: Ids, withdrawal_id: str) -> bool:
         def plan(ledger: Ledger, tracer: Tracer) -> Traces | None:
@@ -162,7 +172,10 @@ def trace_withdrawal(ledger: Ledger, tracer: Tracer, withdrawal_id: str) -> Trac
             spare[item.turn].append((item.start, item.end))
     asked = {hold.record for hold in holds if hold.asks} - {hold.record for hold in holds if not hold.asks}
     told = {turn: spans for turn, spans in said.items() if spans and turn not in asked}
-    return tracer.trace(ledger, going, told, also={turn: said[turn] for turn in asked}, spare=spare)
+    traces = tracer.trace(ledger, going, told, also={turn: said[turn] for turn in asked}, spare=spare)
+    if not (told or going):  # it holds only notes
+        traces.conversations = [replace(found, note="", recap="") for found in ledger.conversations.get(said)]
+    return traces
 
 
 def erase_withdrawn(ledger: Ledger, traces: Traces, withdrawal_id: str | None) -> None:

@@ -21,20 +21,23 @@ from zifamem.records.memories import Claim, MemoryRecord, Origin
 from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.records.withdrawals import Hold
 from zifamem.storage.ledger import Ledger
-from zifamem.storage.working_set import TURN
+from zifamem.storage.working_set import SPEAKERS, TURN
+from zifamem.text.secrets import mask
 from zifamem.text.segments import Span, clause_spans, sentence_spans, without
 from zifamem.text.terms import term_set, terms
-from zifamem.text.topics import EVERYTHING, FIELDS, topic_words
+from zifamem.text.topics import EVERYTHING, FIELDS
 
-# How sure the judge must be of a memory, of one that holds every word of the topic, and of a mere sentence.
-_SURE, _NAMED, _SURE_SENTENCE = 0.5, 0.2, 0.7
+# How sure the judge must be, and how far behind the likeliest thing another may be and still go.
+_LEAST, _SURE, _BEYOND_DOUBT, _BEHIND = 0.25, 0.6, 0.85, 0.2
+_BY_TOPIC, _FEW, _NAMING_WORDS = 0.6, 12, 3
 _ASKING = term_set(
     "told tell said say mentioned mention shared wrote typed sent stored info information details part bit earlier "
-    "last message everything thing conversation chat whole entire today tonight"
+    "last message msg memory memories record records notes forget delete erase wipe remove "
+    "everything thing conversation chat whole entire today tonight"
 )
 _WHOLE_CONVERSATION = re.compile(r"\b(?:everything|all (?:of )?(?:that|this|it|i)|conversation|chat)\b", re.IGNORECASE)
 _JUST_NOW = re.compile(r"\b(?:just (?:said|told|wrote|typed)|today|tonight|this (?:chat|conversation))", re.IGNORECASE)
-_LOOK_BACK, _TOPICS_TRIED, _NEAREST = 6, 3, 25
+_LOOK_BACK, _NEAREST = 6, 12
 _UNHEARD_AFTER = "unheard_after"
 _CLOCK_SKEW = timedelta(hours=1)
 
@@ -97,13 +100,17 @@ def _named(ledger: Ledger, turn: ConversationTurn, request: Claim, vector: Float
     if re.search(EVERYTHING, topic.lower()) and not _JUST_NOW.search(asked):
         return _whole(ledger.turns.find(), ledger.memories.find())
     if term_set(topic) - _ASKING or topic.istitle():
-        return _about_topic(ledger, turn, topic, vector, encoder)
+        return _about_topic(ledger, turn, topic, vector, encoder, _LEAST)
     if _WHOLE_CONVERSATION.search(asked):
         turns = ledger.turns.find(conversation=turn.conversation)
         cited = ledger.memories.with_evidence(ledger.memories.citing([said.number for said in turns]))
         here = [memory for memory in cited if all(item.conversation == turn.conversation for item in memory.evidence)]
         return _whole(turns, here)
-    return _just_said(ledger, turn) or _named_beside(ledger, turn, encoder)
+    # "Erase it" may mean something that the rest of its own message names.
+    just_said = _just_said(ledger, turn)
+    if len(term_set(turn.text) - _ASKING) < _NAMING_WORDS and just_said:
+        return just_said
+    return _about_topic(ledger, turn, "", None, encoder, _BEYOND_DOUBT if just_said else _SURE) or just_said
 
 
 def _whole(turns: Sequence[ConversationTurn], memories: list[MemoryRecord]) -> _Named:
@@ -127,59 +134,66 @@ def _just_said(ledger: Ledger, turn: ConversationTurn) -> _Named:
     return _whole(turns, ledger.memories.citing([one.number for one in turns]))
 
 
-def _named_beside(ledger: Ledger, turn: ConversationTurn, encoder: Encoder) -> _Named:
-    """With nothing just said, "erase it" means the first thing in its own message that was spoken of before."""
-    topics = [topic for topic in topic_words(turn.text) if term_set(topic) - _ASKING - {"memori"}]
-    found = (_about_topic(ledger, turn, topic, None, encoder) for topic in topics[:_TOPICS_TRIED])
-    return next(filter(None, found), _Named())
-
-
-def _about_topic(ledger: Ledger, turn: ConversationTurn, topic: str, vector: Floats | None, encoder: Encoder) -> _Named:
+def _about_topic(
+    ledger: Ledger, turn: ConversationTurn, topic: str, vector: Floats | None, encoder: Encoder, least: float
+) -> _Named:
+    """All that the request surely names, or else the one likeliest thing, if that reaches `least`."""
     kinds = [kind for pattern, kinds in FIELDS.items() if re.fullmatch(pattern, topic.lower()) for kind in kinds]
-    stems = topic_terms(topic) - _ASKING
-    memories, turns = _candidates(ledger, stems, vector)
-    wordings = [topic, *_other_wordings(topic, memories)]
+    memories, turns = _candidates(ledger, turn, topic_terms(topic or turn.text) - _ASKING, vector)
+    message, latest = mask(turn.text), turn.created_at + _CLOCK_SKEW
+    wordings = [topic, *_other_wordings(topic, memories)] if topic else []
 
-    def is_named(words: str, sure: float) -> bool:
-        held = term_set(words)
-        return any(
-            is_about(wording, words, encoder) >= (_NAMED if term_set(wording) <= held and len(stems) == 1 else sure)
-            for wording in wordings
-            if wording is topic or term_set(wording) & held
-        )
+    def chance(words: str) -> float:
+        """The topic says what is meant, and the rest of the message may say which."""
+        held, by_message = term_set(words), is_about(message, words, encoder)
+        tried = [wording for wording in wordings if wording is topic or term_set(wording) & held]
+        by_topic = max((is_about(wording, words, encoder) for wording in tried), default=by_message)
+        return _BY_TOPIC * by_topic + (1 - _BY_TOPIC) * by_message
 
-    latest = turn.created_at + _CLOCK_SKEW
-    named = _Named(ledger.memories.of_kinds(kinds, owner=Speaker.USER, story=turn.story) if kinds else [])
-    named.memories += [
-        memory
+    scored: list[tuple[float, MemoryRecord | tuple[int, Span]]] = [
+        (chance(memory.text), memory)
         for memory in memories
-        if memory.kind not in BOUNDARIES and memory.origin is not Origin.CONSOLIDATION and is_named(memory.text, _SURE)
+        if memory.kind not in BOUNDARIES and memory.origin is not Origin.CONSOLIDATION and memory.created_at <= latest
     ]
-    named.memories = [memory for memory in named.memories if memory.created_at <= latest]
     # Words that made a memory go or stay with it.
     cited = defaultdict(list)
     for memory in ledger.memories.with_evidence(ledger.memories.citing([said.number for said in turns])):
         for item in memory.evidence:
             cited[item.turn].append((item.start, item.end))
-    for said in turns:
-        if said.number != turn.number and said.created_at <= latest:
-            for start, end in _clauses(said.text, cited[said.number]):
-                if is_named(said.text[start:end], _SURE_SENTENCE):
-                    named.said[said.number].append((start, end))
+    scored += [
+        (chance(mask(said.text)[slice(*span)]), (said.number, span))
+        for said in turns
+        if said.number != turn.number and said.created_at <= latest
+        for span in _clauses(said.text, cited[said.number])
+    ]
+    fields = ledger.memories.of_kinds(kinds, owner=Speaker.USER, story=turn.story) if kinds else []
+    named = _Named([memory for memory in fields if memory.created_at <= latest])
+    best = max((odds for odds, _ in scored), default=0)
+    # Among many candidates, the best of them is likelier to be a chance match.
+    least = max(least, _SURE if named or len(scored) > _FEW else 0)
+    for odds, found in scored:
+        if odds >= max(least, min(best, _BEYOND_DOUBT) - _BEHIND):
+            if isinstance(found, MemoryRecord):
+                named.memories.append(found)
+            else:
+                named.said[found[0]].append(found[1])
     return named
 
 
 def _candidates(
-    ledger: Ledger, stems: frozenset[str], vector: Floats | None
+    ledger: Ledger, request: ConversationTurn, stems: frozenset[str], vector: Floats | None
 ) -> tuple[list[MemoryRecord], list[ConversationTurn]]:
-    """Those that share the topic's words, and the nearest in meaning. What a block holds may be asked for too."""
+    """The user's words that share the topic's, and the nearest in meaning. What a block holds may be asked for too."""
     working_set = uncached_working_set(ledger)
-    table = working_set.rows
-    found, is_turn = mentions(working_set, stems), table["kind"] == TURN
-    if vector is not None and working_set.vectors.shape[1] == len(vector):
-        cosines = working_set.vectors @ vector
-        for rows in (np.flatnonzero(is_turn), working_set.memory_rows):
-            found[rows[np.argsort(-cosines[rows])[:_NEAREST]]] = True
+    table, vectors = working_set.rows, working_set.vectors
+    is_turn = table["kind"] == TURN
+    own = (table["speaker"] == SPEAKERS["user"]) & (table["number"] > 0)
+    cosines = vectors @ vectors[working_set.row_of(request.number)]
+    if vector is not None and vectors.shape[1] == len(vector):
+        cosines = np.maximum(cosines, vectors @ vector)
+    found = mentions(working_set, stems) if stems else np.zeros(len(table), bool)
+    for rows in (np.flatnonzero(is_turn & own), np.flatnonzero(~is_turn & own)):
+        found[rows[np.argsort(-cosines[rows])[:_NEAREST]]] = True
     memories, turns = (set(table["number"][found & which].tolist()) for which in (~is_turn, is_turn))
     return ledger.memories.get(memories), ledger.turns.get(turns)
 

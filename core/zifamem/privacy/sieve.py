@@ -16,7 +16,7 @@ from zifamem.text.terms import TERM, term_set
 
 # How sure the judge must be: anywhere, and of what the agent said soon after it was told.
 _SURE, _SOON_AFTER = 0.6, 0.1
-_NAMED = 0.35  # and of a sentence that holds all of the subject's words
+_NAMED = 0.45  # and of a sentence that holds all of the subject's words
 _BEYOND_DOUBT = 0.9
 _NAMING = re.compile(r"\b(?:called|named|name is) ((?:[A-Z][\w-]+ ?){1,3}|[\w-]+$)")
 _FACTS_A_SENTENCE = 3

@@ -25,7 +25,7 @@ from zifamem.text.terms import term_set
 Spans = Mapping[int, Sequence[Span]]  # by turn
 
 _SOON_TURNS = 40  # for the rest of a conversation, the agent may come back to what it was told there
-_ALIKE_TURNS, _ALIKE_COSINE = 12, 0.33
+_ALIKE_TURNS, _ALIKE_COSINE = 8, 0.42
 _FEW_FACTS = 12
 
 
@@ -229,7 +229,7 @@ def _alike(ledger: Ledger, facts: Mapping[int, Fact]) -> dict[int, list[Fact]]:
     for number, fact in facts.items():
         cosines = (working_set.vectors @ working_set.vectors[working_set.row_of(number)])[rows]
         for at in np.argsort(-cosines)[:_ALIKE_TURNS].tolist():
-            if cosines[at] >= _ALIKE_COSINE:
+            if cosines[at] >= _ALIKE_COSINE and working_set.rows["number"][rows[at]] > number:
                 found[int(working_set.rows["number"][rows[at]])].append(fact)
     return found
 

@@ -86,7 +86,10 @@ def open_withdrawals(ledger: Ledger) -> list[Withdrawal]:
     holds = ledger.holds.find()
     numbers = {hold.record for hold in holds}
     memories, turns = ledger.memories.with_evidence(ledger.memories.get(numbers)), ledger.turns.get(numbers)
-    withdrawals, remembered = [], {memory.number for memory in memories}
+    withdrawals, remembered = (
+        [],
+        {memory.number for memory in memories} | {found.number for found in ledger.conversations.get(numbers)},
+    )
     for key in reversed(dict.fromkeys(hold.withdrawal_id for hold in reversed(holds))):
         own = [hold for hold in holds if hold.withdrawal_id == key]
         held = {hold.record for hold in own}

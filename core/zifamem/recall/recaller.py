@@ -61,7 +61,9 @@ class Recaller:
         with self.open_search(
             ids, messages, top_k, at, filtered=any(value is not None for value in filters.values())
         ) as search:
-            results = run_search(replace(search, muted=search.muted & boundaries, **filters))
+            results = run_search(
+                replace(search, muted=search.muted & boundaries, for_the_user=not boundaries, **filters)
+            )
         return self.rerank(messages[-1], results, top_k)
 
     @contextmanager

@@ -50,6 +50,7 @@ class Search:
     since: datetime | None = None
     until: datetime | None = None
     in_story: bool = False
+    for_the_user: bool = False  # and not for a model, so a pause doesn't stop it
     seen: Collection[int] = ()  # checksums of turns that the model can already see
     echo: Sequence[int] = ()  # the rows of the query itself, if it has just been recorded
 
@@ -61,7 +62,7 @@ class Search:
 def run_search(search: Search) -> list[Recollection]:
     """At most `top_k` results, best first."""
     ledger, working_set, query = search.ledger, search.working_set, search.query
-    if ledger.pair.paused or not search.top_k or len(working_set.rows) == 1:
+    if (ledger.pair.paused and not search.for_the_user) or not search.top_k or len(working_set.rows) == 1:
         return []
     if not query.text.strip() or is_greeting(query.text):
         return []

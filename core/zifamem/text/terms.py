@@ -53,6 +53,16 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold())))
 
 
+def holds_words(text: str, query: str) -> bool:
+    """Whether each of the query's words begins a word of the text or, in a script with no spaces, is anywhere in it."""
+    plain = fold(text)
+    return all(word in plain and re.search(_start_of(word), plain) for word in fold(query).split())
+
+
+def _start_of(word: str) -> str:
+    return (r"(?<![a-z])" if "a" <= word[0] <= "z" else "") + re.escape(word)
+
+
 def terms(text: str) -> list[str]:
     words = [_BASE_FORMS.get(word, word) for word in TERM.findall(fold(text)) if word not in STOP_WORDS]
     if not text.isascii():

@@ -9,7 +9,7 @@ from statistics import fmean, median
 from typing import Any
 
 from zifamem.apps.evaluation.harness import Harness, Score
-from zifamem.apps.simulated_life import CHANGES_JOB_ON, MOVES_ON, PERSONAS, Persona, day_of_chat
+from zifamem.apps.evaluation.simulated_life import CHANGES_JOB_ON, MOVES_ON, PERSONAS, Persona, day_of_chat
 from zifamem.memory import ZifaMemory
 from zifamem.records.kinds import Kind
 from zifamem.text.prompt_safety import estimate_tokens

@@ -13,10 +13,11 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
 from starlette.exceptions import HTTPException
 
-from zifamem.apps.ui import pages
-from zifamem.apps.ui.visit import CurrentVisit, render
+from zifamem.apps.ui import controls, conversations, memories, timeline, why
+from zifamem.apps.ui.visit import CurrentVisit, Page, PageNumber, render
+from zifamem.apps.ui.words import NOTICES, PROBLEMS
 from zifamem.memory import ZifaMemory
-from zifamem.records.errors import ConfigError, InvalidInputError
+from zifamem.records.errors import ConfigError, CopyRemainsError, InvalidInputError, StoreError
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src data:; "
@@ -25,8 +26,7 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-_PROBLEMS = {401: "You aren't signed in to see this.", 403: "That form has expired. Go back, reload, and try again."}
-_USERS_SHOWN = 200
+_USERS_SHOWN = 100
 
 
 def review_app(memory: ZifaMemory, *, current_user: Callable[[Request], Any]) -> FastAPI:
@@ -40,7 +40,7 @@ def review_app(memory: ZifaMemory, *, current_user: Callable[[Request], Any]) ->
 
     @app.get("/")
     def home(visit: CurrentVisit) -> Response:
-        return pages.memories(visit)
+        return memories.memories(visit)
 
     return app
 
@@ -50,9 +50,9 @@ def operator_app(memory: ZifaMemory, token: str) -> FastAPI:
     app = _build(memory, None, token)
 
     @app.get("/")
-    def users(request: Request, q: str = "") -> Response:
+    def users(request: Request, q: str = "", page: PageNumber = 0) -> Response:
         found = [user for user in memory.list_users() if q.lower() in user.lower()]
-        return render(request, "users", users=found[:_USERS_SHOWN], total=len(found), q=q)
+        return render(request, "users", found=Page(found, page, _USERS_SHOWN), q=q)
 
     return app
 
@@ -74,7 +74,8 @@ def serve(memory: ZifaMemory, port: int, *, open_browser: bool = False) -> None:
 def _build(memory: ZifaMemory, current_user: Callable[[Request], Any] | None, token: str | None) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.state.memory, app.state.current_user = memory, current_user
-    app.include_router(pages.router)
+    for pages in (memories, conversations, timeline, why, controls):
+        app.include_router(pages.router)
     style = files("zifamem.apps.ui").joinpath("templates/style.css").read_text(encoding="utf-8")
 
     @app.get("/style.css")
@@ -94,15 +95,17 @@ def _build(memory: ZifaMemory, current_user: Callable[[Request], Any] | None, to
         response.headers.update(_HEADERS)
         return response
 
-    def problem(request: Request, error: Exception) -> Response:
-        status = 400 if isinstance(error, InvalidInputError) else getattr(error, "status_code", 404)
-        return render(
-            request,
-            "problem",
-            status,
-            message=str(error) if status == 400 else _PROBLEMS.get(status, "There is nothing here."),
-        )
-
-    for kind in (HTTPException, RequestValidationError, InvalidInputError):
-        app.add_exception_handler(kind, problem)
+    for kind in (HTTPException, RequestValidationError, InvalidInputError, StoreError, CopyRemainsError):
+        app.add_exception_handler(kind, _problem)
     return app
+
+
+def _problem(request: Request, error: Exception) -> Response:
+    if isinstance(error, CopyRemainsError):
+        return render(request, "problem", 202, title="Almost done", message=NOTICES["copy remains"])
+    status = 503 if isinstance(error, StoreError) else getattr(error, "status_code", 404)
+    status = status if status in PROBLEMS else 404
+    title = {401: "Please sign in", 403: "That page is out of date", 404: "Nothing here"}.get(
+        status, "Please try again"
+    )
+    return render(request, "problem", status, title=title, message=PROBLEMS[status])

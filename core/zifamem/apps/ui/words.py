@@ -1,10 +1,9 @@
 """The page's plain words for our terms."""
 
-import re
-from datetime import date
-
+from zifamem.records.kinds import Kind
 from zifamem.records.kinds import MemoryCategory as Category
-from zifamem.text.grammar import capitalised, plain_verb
+from zifamem.records.memories import MemoryRecord
+from zifamem.records.turns import Speaker
 
 CATEGORIES = {
     Category.USER_IDENTITY: "Who you are",
@@ -27,52 +26,46 @@ CATEGORIES = {
     Category.REFLECTION: "Themes and summaries",
     Category.PERSONA: "About your companion",
 }
-SIGNALS = {
-    "dense": "meaning", "keyword": "shared words", "neighbours": "nearby messages", "session": "that conversation",
-    "speaker": "who said it", "content": "substance", "memory": "a standing need", "past": "no longer true",
-}  # fmt: skip
+FIELDS = {
+    Kind.NAME: "Name",
+    Kind.PRONOUNS: "Pronouns",
+    Kind.AGE: "Age",
+    Kind.JOB: "Work",
+    Kind.CITY: "City",
+    Kind.STATUS: "Relationship",
+}
+SPEAKERS = {Speaker.USER: "You", Speaker.AGENT: "Your companion", Speaker.OTHER: "Someone else"}
 NOTICES = {
     "corrected": "Corrected.",
-    "pinned": "Pinned. It will always be kept in mind.",
+    "unchanged": "That is what it already says, so nothing was changed.",
+    "moved on": "This had already been changed, so nothing more was done. Here is how it stands now.",
+    "pinned": "Pinned.",
     "unpinned": "No longer pinned.",
+    "unpinnable": "It wasn't pinned, since only something that is true now, in your real life, can be.",
     "hidden": "Hidden. You can bring it back from the Hidden page.",
+    "already hidden": "That was already hidden.",
     "restored": "It is remembered again.",
+    "still hidden": "That was undone, but some of it is still hidden for another reason, shown below.",
     "forgotten": "Forgotten for good.",
+    "copy remains": "Your companion has forgotten it. A copy is still in the storage files, and is being cleared.",
+    "gone": "That was already gone, so nothing more was done.",
     "saved": "Your choices are saved.",
+    "paused": "Your choices are saved, and memory is paused.",
+    "resumed": "Your choices are saved, and memory is on again.",
+    "stale choices": "Nothing was saved, since your choices were changed somewhere else. These are the current ones.",
     "erased": "Everything is erased.",
+    "stale erasure": "Nothing was erased this time, since that page was from before everything was last erased.",
 }
-_OPENINGS = {
-    "User's ": "Your ",
-    "User is ": "You are ",
-    "User was ": "You were ",
-    "User has ": "You have ",
-    "User doesn't ": "You don't ",
+PROBLEMS = {
+    401: "You aren't signed in. Sign in, and then come back to this page.",
+    403: "Nothing was changed. That page was opened for someone else, or a long time ago.",
+    404: "There is nothing here. It may have been forgotten.",
+    503: "Your memories can't be reached just now. Please try again in a moment.",
 }
 
 
-def day(value: date) -> str:
-    return f"{value.day} {value:%b %Y}"
-
-
-def second_person(text: str) -> str:
-    """A memory as it reads to the person that it is about."""
-    if not text.startswith(
-        ("User ", "User's ", "When low, the user", "Talk of ")
-    ):  # anything else may be their own words
-        return text
-    head, quote, tail = text.partition('"')
-    for opening, replacement in _OPENINGS.items():
-        head = head.replace(opening, replacement)
-    head = re.sub(
-        r"\bUser ((?:\w+ly |also |often |just )?)(\w+)", lambda match: f"You {match[1]}{plain_verb(match[2])}", head
-    )
-    for theirs, yours in {
-        "user's": "your",
-        "the user": "you",
-        "their": "your",
-        "they": "you",
-        "themselves": "yourself",
-    }.items():
-        head = re.sub(rf"\b{theirs}\b", yours, head)
-    head = re.sub(r"\b(left|made|makes|gave|gives|helps|hurt|told) them\b", r"\1 you", head)
-    return capitalised(head) + quote + tail
+def field_of(memory: MemoryRecord) -> str:
+    """The name of the profile's field that the memory fills, if it fills one."""
+    if not memory.value:
+        return ""
+    return "Allergy" if memory.text.startswith("User is allergic to ") else FIELDS.get(memory.kind, "")
