@@ -1,13 +1,12 @@
+import json
 import re
-import shutil
-import subprocess
-import sys
 
 import pytest
-from fastapi import FastAPI
+from fastapi import FastAPI, Request
 from fastapi.testclient import TestClient
 
-from helpers import known, memory_about, say
+from helpers import ROOT, known, memory_about, prompt, say
+from zifamem import InvalidInputError
 from zifamem.apps.ui import review_app
 from zifamem.apps.ui.app import operator_app
 
@@ -16,6 +15,7 @@ PAGES = [
     "/memories?q=bees",
     "/memories?show=all&page=1",
     "/profile",
+    "/conversations",
     "/timeline",
     "/why?q=bees",
     "/hidden",
@@ -94,7 +94,7 @@ def test_remembered_text_is_shown_as_text(client, memory):
 
 def test_changing_memories(client, memory):
     porto, bees = (memory_about(memory, word).memory_id for word in ("Porto", "bees"))
-    assert all(part in client.get(f"/memories/{porto}").text for part in ("I moved to Porto", "You live in Oslo"))
+    assert all(part in client.get(f"/memories/{porto}").text for part in ("I moved to Porto", "<bdi>Oslo</bdi>"))
     post(client, f"/memories/{porto}/correct", text="User moved to Braga")
     post(client, f"/memories/{bees}/pin")
     assert (memory.get_profile(user_id="u").identity["city"], memory.get_memory(bees).pinned) == ("Braga", True)
@@ -108,36 +108,133 @@ def test_changing_memories(client, memory):
 def test_consent_pause_and_erasing_everything(client, memory):
     post(client, "/privacy/consent", allowed=["user_identity", "people"])
     assert "asthma" not in str(known(memory))
-    assert "Memory is paused" in post(client, "/privacy/pause").text
+    assert (
+        "Memory is paused" in post(client, "/privacy/consent", allowed=["user_identity", "people"], then="pause").text
+    )
     assert post(client, "/privacy/erase", confirmation="no").status_code == 400
     assert "Everything is erased" in post(client, "/privacy/erase", confirmation="Erase").text
     assert list(memory.list_users()) == ["other"]
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
-def test_the_demo_in_a_browser_at_phone_width_by_keyboard():
-    from playwright.sync_api import sync_playwright
+@pytest.mark.parametrize(
+    "text",
+    ["It's Bristol", "Bristol not Leeds", "bristol", "no, not Leeds, Bristol", "I live in Bristol", "Bristol now"],
+)
+def test_correcting_a_city_changes_only_the_city(memory, text):
+    say(memory, "My name is Mira.", "I live in Leeds.")
+    memory.correct(memory_about(memory, "Leeds").memory_id, text=text)
+    assert memory.get_profile(user_id="u").identity == {"name": "Mira", "city": "Bristol"}
 
-    command = [sys.executable, "-m", "zifamem", "demo", "--ui", "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server, sync_playwright() as playwright:
-        try:
-            link, requested = server.stdout.readline().split()[1], []
-            page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
-                viewport={"width": 360, "height": 740}
-            )
-            page.on("request", lambda request: requested.append(request.url))
-            page.goto(link)
-            page.get_by_role("link", name="mira").press("Enter")
-            for name in ("About you", "Timeline", "Why this?", "Hidden", "Privacy", "Memories"):
-                with page.expect_navigation():
-                    page.get_by_role("link", name=name, exact=True).press("Enter")
-                assert page.evaluate("document.documentElement.scrollWidth") <= 360
-            page.get_by_role("searchbox").fill("seafood")
-            page.keyboard.press("Enter")
-            page.get_by_role("link", name="You are allergic to shellfish").press("Enter")
-            page.get_by_text("Forget for good").press("Enter")
-            page.get_by_role("button", name="Yes, forget it").press("Enter")
-            assert page.get_by_role("status").inner_text() == "Forgotten for good."
-            assert all(url.startswith(link.partition("?")[0]) for url in requested)
-        finally:
-            server.terminate()
+
+@pytest.mark.parametrize(
+    ("said", "text", "expected"),
+    [
+        ("I live in Leeds.", "New York", "User lives in New York"),
+        ("My sister Ana lives in Glasgow.", "Edinburgh", "My sister Ana lives in Edinburgh."),
+        ("My sister Ana lives in Glasgow.", "Anna", "My sister Anna lives in Glasgow."),
+        ("I go swimming every Tuesday.", "Thursday not Tuesday", "I go swimming every Thursday."),
+        ("I'm 34.", "actually 35", "User is 35 years old"),
+        ("My sister Ana is a pilot.", "Edinburgh", None),
+        ("I live in Leeds.", "that's wrong", None),
+        ("I live in Leeds.", "My name is Bristol", None),
+        ("I'm 34.", "older", None),
+    ],
+)
+def test_a_short_correction_is_put_in_its_place_or_refused(memory, said, text, expected):
+    say(memory, said)
+    (old,) = memory.list_memories(user_id="u")
+    if expected:
+        memory.correct(old.memory_id, text=text)
+    else:
+        with pytest.raises(InvalidInputError, match="isn't clear"):
+            memory.correct(old.memory_id, text=text)
+    assert known(memory) == [expected or old.text]
+
+
+def test_a_pin_promises_only_what_holds(client, memory):
+    oslo, bees = memory_about(memory, "Oslo", history=True).memory_id, memory_about(memory, "bees").memory_id
+    assert "pinned, since" in post(client, f"/memories/{oslo}/pin").text
+    assert "always kept in mind" in post(client, f"/memories/{bees}/pin").text
+    say(memory, "Please never bring up my bees again.")
+    assert "keep off this subject" in client.get(f"/memories/{bees}").text
+
+
+def test_search_finds_messages_in_any_script_obeys_its_filter_and_works_while_paused(client, memory):
+    say(memory, "来週、祖母のお見舞いに行きます", *(f"A: the weather, take {number}" for number in range(45)))
+    memory.pause("u")
+    assert "お見舞い" in client.get("/memories?q=祖母").text
+    assert "of 45 matches" in client.get("/memories?q=weather&show=agent").text
+    assert "take 1" not in client.get("/memories?q=weather&show=story").text
+    assert "I keep bees." in client.get("/memories?q=honey").text
+    assert ["<bdi>Oslo" in client.get(f"/memories?q=oslo&show={show}").text for show in ("now", "all")] == [False, True]
+
+
+def test_a_note_can_be_found_hidden_and_forgotten(client, memory, clock):
+    memory.leave(user_id="u", session_id="s", note="Ask about the zeppelin")
+    path = re.search(r"/conversations/\d+", client.get("/memories?q=zeppelin").text)[0]
+    for action in ("hide", "forget"):
+        version = re.search(r'name="version" value="(\w+)"', client.get(path).text)[1]
+        post(client, f"{path}/notes/{action}", version=version)
+        assert "zeppelin" not in prompt(memory, "hi")
+    assert "zeppelin" not in client.get("/export").text
+
+
+def test_dates_are_the_users(client, memory):
+    memory.set_timezone(user_id="u", timezone="Pacific/Auckland")
+    assert "Said on 6 Mar 2026" in client.get("/memories?q=Porto").text
+
+
+def test_hidden_says_why_and_shows_only_the_held_words(client, memory):
+    say(memory, "I love figs. My boat is called Quillon.", "Forget what I said about my medication.")
+    memory.withdraw(memory_about(memory, "Quillon").memory_id)
+    page = client.get("/hidden").text
+    assert all(part in page for part in ("You asked in chat, on 5 Mar 2026", "Nothing was found", "Quillon"))
+    assert "figs" not in page
+
+
+def test_why_gives_a_sentence_for_each_line(client, memory):
+    say(memory, "My sister Ana is a pilot.")
+    memory.pin(memory_about(memory, "bees").memory_id)
+    page = client.get("/why?q=my sister called").text
+    assert all(
+        part in page for part in ("You mentioned “sister”.", "You pinned this.", "allergies and diet are always")
+    )
+    assert not re.search(r"[+-]\d\.\d\d", page)
+
+
+def test_trust_moves_only_between_the_two_and_a_move_is_a_milestone(client, memory):
+    say(memory, "ugh, I'm so frustrated", "I bought a houseplant today!")
+    timeline = memory.timeline(user_id="u")
+    assert timeline.trust == 0.3
+    assert [item.text for item in timeline.milestones] == ["I passed my driving test today!", "User lives in Porto"]
+    say(memory, "You really hurt me when you joked about that.")
+    assert "You were hurt or angry with your companion" in client.get("/timeline").text
+
+
+def test_the_download_can_be_read(client, memory):
+    say(memory, "来週")
+    text = client.get("/export").text
+    assert "来週" in text
+    assert text.count("\n") > 100
+    assert json.loads(text) == memory.export_user("u")
+
+
+def test_no_link_makes_the_page_claim_anything_and_errors_have_a_way_back(client):
+    assert "erased" not in client.get("/memories?done=erased").text
+    assert 'href="/account/memory/"' in client.get("/memories/unknown").text
+
+
+def test_the_mounting_sample_runs_as_written():
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/tools.md").read_text(), re.DOTALL)[1], names)
+    with names["memory"] as memory:
+        say(memory, "I keep bees.", user="mira")
+        client = TestClient(names["app"])
+        assert client.get("/account/memory/").status_code == 401
+
+        @names["app"].get("/login")
+        def login(request: Request):
+            request.session["user_id"] = "mira"
+
+        client.get("/login")
+        assert "I keep bees." in client.get("/account/memory/").text

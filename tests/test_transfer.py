@@ -167,8 +167,8 @@ def test_chat_logs(memory, text):
     [
         ('{"role": "user", "content": "hi"}\n{"role": "user", "content": }', "line 2, column 29"),
         ('{"role": "user", "content": "hi"}\n\n{"role": "narrator", "content": "x"}', "line 3: role must be"),
-        ([*LOG, {"role": "user", "text": "hi"}], "item 7, content"),
-        ([*LOG, {"role": "user", "content": "hi", "timestamp": "2026-01-05T09:00"}], "item 7, timestamp.*timezone"),
+        ([*LOG, {"role": "user", "body": "hi"}], "item 7: It has no content"),
+        ([*LOG, {"role": "user", "content": "hi", "timestamp": "01/02/2026"}], "item 7: The time.*unambiguous"),
         (sdk_store() | {"turns": [*sdk_store()["turns"], {}]}, r"turns\[3\].user_id"),
         ({"format": "zifamem-export", "version": 99}, "Upgrade"),
         ("", "empty"),

@@ -14,7 +14,7 @@ from zifamem.memory import ZifaMemory
 
 
 class ZifaRetriever(BaseRetriever):
-    """`k`, `category`, `since` and `until` can also be passed to `invoke`. Scores are in each document's metadata."""
+    """`k`, `category`, `since`, `until` and `where` can also be passed to `invoke`. Scores are in the metadata."""
 
     memory: ZifaMemory = Field(exclude=True)
     user_id: Any
@@ -23,6 +23,7 @@ class ZifaRetriever(BaseRetriever):
     category: Any = None
     since: datetime | None = None
     until: datetime | None = None
+    where: dict[str, Any] | None = None
     strict: bool = False
     on_error: OnError | None = Field(None, exclude=True)
 
@@ -37,7 +38,7 @@ class ZifaRetriever(BaseRetriever):
     def _get_relevant_documents(
         self, query: str, *, run_manager: CallbackManagerForRetrieverRun, **options: Any
     ) -> list[Document]:
-        filters = {name: options.get(name, getattr(self, name)) for name in ("category", "since", "until")}
+        filters = {name: options.get(name, getattr(self, name)) for name in ("category", "since", "until", "where")}
         results = self._chat().recall(query, options.get("k", self.k), **filters)
         return [
             Document(found.text, id=(details := describe_result(found))["id"], metadata=details) for found in results

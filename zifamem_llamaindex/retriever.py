@@ -25,12 +25,16 @@ class ZifaRetriever(BaseRetriever):
         category: Any = None,
         since: datetime | None = None,
         until: datetime | None = None,
+        where: dict[str, Any] | None = None,
         strict: bool = False,
         on_error: OnError | None = None,
     ) -> None:
         super().__init__()
         self._chat = Chat(memory, user_id, agent_id, strict=strict, on_error=on_error)
-        self._top_k, self._filters = similarity_top_k, {"category": category, "since": since, "until": until}
+        self._top_k, self._filters = (
+            similarity_top_k,
+            {"category": category, "since": since, "until": until, "where": where},
+        )
 
     def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
         nodes = []

@@ -33,6 +33,9 @@ def _listed(value: Any) -> Any:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
 
 
+_Categories = Annotated[frozenset[MemoryCategory], BeforeValidator(lambda value: check_categories(_listed(value)))]
+
+
 class Settings(BaseSettings):
     """docs/configuration.md describes each setting."""
 
@@ -58,9 +61,8 @@ class Settings(BaseSettings):
     timezone: Annotated[str, AfterValidator(check_zone)] = "UTC"
     idle_minutes: float = Field(30, gt=0, le=525_600)
     forget_requests: Literal["withdraw", "erase"] = "withdraw"
-    blocked_categories: Annotated[
-        frozenset[MemoryCategory], BeforeValidator(lambda value: check_categories(_listed(value)))
-    ] = frozenset()
+    blocked_categories: _Categories = frozenset()
+    share_across_agents: _Categories = frozenset()
     mood: MoodSetting = "supportive"
     disabled_signals: Annotated[frozenset[str], BeforeValidator(_listed)] = frozenset()
     keep_turns_days: float | None = Field(None, gt=0, le=36_500)

@@ -4,7 +4,7 @@ import os
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, NoReturn, Self
 
 from zifamem.affect.current import current_affect
@@ -23,6 +23,7 @@ from zifamem.extraction.protocol import MemoryExtractor
 from zifamem.facts.feedback import REACTIONS, SUPPORT_STYLES, adjust_memory, react, reaction_targets
 from zifamem.ingest.incoming import new_turn, new_turns
 from zifamem.ingest.listening import Listener
+from zifamem.ingest.reading import Progress, unwatched
 from zifamem.ingest.relearning import Relearned
 from zifamem.ingest.transcript import Transcript
 from zifamem.privacy.review import Review
@@ -48,6 +49,7 @@ from zifamem.records.inputs import (
     check_strings,
     check_text,
     check_time,
+    check_where,
     check_zone,
 )
 from zifamem.records.kinds import MemoryCategory
@@ -248,11 +250,13 @@ class ZifaMemory:
         category: Categories | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
+        where: Mapping[str, Any] | None = None,
         boundaries: bool = True,
     ) -> list[Recollection]:
         """Memories and turns that bear on the query, best first. `query` is a message, or the last few.
 
         With `category`, only memories are returned. `since` and `until` go by when things were said.
+        `where` matches metadata: each key to a value, or to any of a list.
         `boundaries=False` is for showing to the user, never to a model: it finds what is off limits or paused too.
         """
         messages, top_k = check_query(query), check_count(top_k, "top_k")
@@ -265,6 +269,7 @@ class ZifaMemory:
             categories=None if category is None else check_categories(category),
             since=since and check_time(since, "since"),
             until=until and check_time(until, "until"),
+            where=check_where(where),
         )
 
     def get_context(
@@ -322,6 +327,7 @@ class ZifaMemory:
         since: datetime | None = None,
         until: datetime | None = None,
         entity: str | None = None,
+        where: Mapping[str, Any] | None = None,
         history: bool = False,
         owner: str = "user",
         story: bool = False,
@@ -341,6 +347,7 @@ class ZifaMemory:
                 since=since and check_time(since, "since"),
                 until=until and check_time(until, "until"),
                 entity=None if entity is None else check_text(entity, "entity", blank=False),
+                where=check_where(where),
                 history=history,
                 owner=check_speaker(owner),
                 story=bool(story),
@@ -397,18 +404,23 @@ class ZifaMemory:
         pinned: bool = False,
         metadata: dict[str, Any] | None = None,
         at: datetime | None = None,
+        expires_at: datetime | None = None,
         quote: str | None = None,
     ) -> MemoryRecord:
         """Store a memory on the app's authority, in the app's words. Category "persona" is the agent's own.
 
         Pass `quote` when a model wrote `text`: it must then be something that the user said, and support `text`.
+        From `expires_at` on, the memory is history, and is in no recall, context or profile.
         """
         ids, importance = check_pair(user_id, agent_id), check_share(importance, "importance")
         session = None if source_session_id is None else check_id(source_session_id, "source_session_id")
         category = None if category is None else check_category(category)
         draft, search = self._runtime.notes.draft(ids, text, category, at, emotion)
+        if expires_at is not None and check_time(expires_at, "expires_at") <= draft.said_at:
+            raise InvalidInputError("expires_at must be after the memory's own time, which by default is now.")
         draft = replace(
             draft,
+            valid_until=expires_at.astimezone(UTC) if expires_at else draft.valid_until,
             importance=importance,
             strength=importance,
             source_session_id=session,
@@ -597,14 +609,20 @@ class ZifaMemory:
         return export_user(self._runtime.ledgers, check_id(user_id, "user_id"))
 
     def import_file(
-        self, path: str | os.PathLike[str], user_id: Id | None = None, *, agent_id: Id = "default"
+        self,
+        path: str | os.PathLike[str],
+        user_id: Id | None = None,
+        *,
+        agent_id: Id = "default",
+        progress: Progress = unwatched,
     ) -> Imported:
-        """Import an export, a store of the published ZifaMem SDK, or a chat log: all of it, or nothing.
+        """Import our export, a chat log, or what ChatGPT, SillyTavern, LangChain or Mem0 wrote: all of it, or nothing.
 
-        `user_id` overrides the file's own. A chat log needs it, and goes to `agent_id`.
+        `user_id` overrides the file's own, and is needed if it has none. Chats go to `agent_id`. `progress` is called
+        with how many messages are done, and of how many.
         """
         user = None if user_id is None else check_id(user_id, "user_id")
-        return self._runtime.importer.import_file(path, user, agent_id)
+        return self._runtime.importer.import_file(path, user, check_id(agent_id, "agent_id"), progress)
 
     alist_users = in_thread(list_users)
     aexport_user = in_thread(export_user)

@@ -95,6 +95,7 @@ class Runtime:
             self.backlog,
             cache_bytes=settings.cache_mb << 20,
             on_erasure=self.encoder.encode.cache_clear,
+            sharing=settings.share_across_agents,
         )
         self.read, self.write = self.ledgers.read, self.ledgers.write
         try:
@@ -146,6 +147,7 @@ class Runtime:
         self.importer = Importer(
             ledgers,
             self.recorder,
+            self.notes,
             clock,
             export=partial(restore_export, ledgers, encoder, vectors, gate),
             sdk_store=SdkImporter(ledgers, self.recorder, self.notes, self.conversations, clock, encoder).run,

@@ -1,5 +1,6 @@
 """Importance, and how a memory's strength fades and is renewed."""
 
+from copy import deepcopy
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from zifamem.records.emotion import EmotionSignal
 from zifamem.records.kinds import KINDS, Kind, MemoryType, Role
-from zifamem.records.memories import MemoryRecord, MemoryStatus
+from zifamem.records.memories import MemoryRecord, MemoryStatus, Origin
 
 FADE_EXPONENT = -0.5
 _DAY = timedelta(days=1)
@@ -40,7 +41,11 @@ def strength_at(memory: MemoryRecord, at: datetime) -> float:
 
 
 def faded(memory: MemoryRecord, at: datetime) -> MemoryRecord:
-    """The memory as callers see it at this time."""
+    """The memory as callers see it at this time, with the metadata that it inherits from its turns."""
+    if memory.origin is not Origin.CONSOLIDATION and (
+        inherited := {key: value for item in memory.evidence for key, value in item.metadata.items()}
+    ):
+        memory = replace(memory, metadata=deepcopy(inherited) | memory.metadata)
     if memory.status is MemoryStatus.CURRENT and memory.has_ended(at):
         memory = replace(memory, status=MemoryStatus.SUPERSEDED)
     strength = strength_at(memory, at)

@@ -132,7 +132,7 @@ class IndexFollower:
         table, pair = working_set.rows, ledger.pair.id
         sent_to = self._note_sent(ledger.pair)
         live = table["present"] & table["embedded"]
-        if (live & (table["search_changed"] > sent_to)).sum() > _FAR_BEHIND:
+        if (live & (table["search_changed"] > sent_to) & (table["number"] <= ledger.pair.sequence)).sum() > _FAR_BEHIND:
             self._doubts[pair] = 0
         sent = table["search_changed"] <= min(hits.sent_to, sent_to)
         if hits.pair != pair or not (held := int((live & sent).sum())):

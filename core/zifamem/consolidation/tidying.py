@@ -9,7 +9,7 @@ from zifamem.affect.emotion_head import mood_word
 from zifamem.embedding.encoder import Encoder
 from zifamem.embedding.space import Calibration
 from zifamem.facts.comparison import Bearing, bearing_of, says_more
-from zifamem.facts.reconcile import overrule
+from zifamem.facts.reconcile import order_said, overrule
 from zifamem.facts.unlearning import delete_with_derived
 from zifamem.records.kinds import DERIVED, KINDS, MemoryType
 from zifamem.records.memories import MemoryRecord, MemoryStatus, Origin
@@ -57,7 +57,9 @@ def judged(pairs: Sequence[Sequence[MemoryRecord]], encoder: Encoder) -> list[Ve
     """The pairs in which one memory bears on the other, that one last. This is slow, so hold no lock."""
     verdicts: list[Verdict] = []
     for pair in pairs:
-        old, new = sorted(pair, key=lambda memory: (memory.said_at, memory.number))
+        old, new = sorted(pair, key=order_said)
+        if old.agent_id != new.agent_id:
+            continue
         if old.origin is new.origin is Origin.LLM and old.text != new.text:
             continue  # the LLM saw both, and left both
         if (bearing := bearing_of(old, new, encoder)) is not Bearing.NONE:

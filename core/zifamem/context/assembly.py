@@ -14,6 +14,7 @@ from zifamem.context.prompt import Line, MemoryContext, Section
 from zifamem.context.quotes import Quotes
 from zifamem.context.quoting import Quoter
 from zifamem.context.selection import standing_numbers
+from zifamem.facts.reconcile import order_said
 from zifamem.recall.candidates import Mask
 from zifamem.recall.query import is_follow_up
 from zifamem.recall.recaller import Recaller
@@ -84,7 +85,7 @@ def build_context(
     if recaller.reranks:
         every_line = _reranked(every_line, recaller.rerank(messages[-1], results, top_k))
     known = {line.memory.number: line.memory for line in every_line if line.memory and not line.memory.story}
-    own = [memory for _, memory in sorted(known.items()) if memory.owner is Speaker.USER]
+    own = [memory for memory in sorted(known.values(), key=order_said) if memory.owner is Speaker.USER]
     profile = build_profile(*ids, [memory for memory in own if not memory.has_ended(request.at)])
     return MemoryContext(profile, every_line, earlier[0].number if earlier else 0)
 

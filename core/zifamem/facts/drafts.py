@@ -6,7 +6,7 @@ from uuid import uuid4
 from zifamem.affect.strength import importance_of, stability_of
 from zifamem.records.kinds import KINDS, Kind
 from zifamem.records.memories import Claim, MemoryRecord, Origin
-from zifamem.records.turns import ConversationTurn
+from zifamem.records.turns import UNDATED, ConversationTurn
 
 
 def draft_memory(claim: Claim, turn: ConversationTurn, origin: Origin) -> MemoryRecord:
@@ -23,6 +23,7 @@ def draft_memory(claim: Claim, turn: ConversationTurn, origin: Origin) -> Memory
         emotion=turn.emotion,
         source_session_id=turn.session_id or None,
         created_at=turn.created_at,
+        metadata={UNDATED: True} if UNDATED in turn.metadata else {},
         kind=kind,
         type=KINDS[kind].type,
         confidence=claim.confidence,

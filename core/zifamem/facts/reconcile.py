@@ -9,6 +9,7 @@ from zifamem.embedding.encoder import Encoder
 from zifamem.facts.comparison import RIVAL_SLOTS, Bearing, bearing_of, closeness, slot_of, subject_terms
 from zifamem.records.kinds import ENDINGS, Kind
 from zifamem.records.memories import Entity, MemoryRecord, MemoryStatus, Origin
+from zifamem.records.turns import UNDATED
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.search_data import SearchData
 from zifamem.text.terms import term_set, terms
@@ -41,7 +42,23 @@ def admit(
     else:
         memory = ledger.memories.add(draft, search)
     ledger.memories.cite(memory.number, spans)
-    return _act_on(ledger, encoder, memory, bearings)
+    return settle_shared(ledger, encoder, _act_on(ledger, encoder, memory, bearings))
+
+
+def settle_shared(ledger: Ledger, encoder: Encoder, memory: MemoryRecord) -> MemoryRecord:
+    """What the user tells one agent changes what the others share with it."""
+    for sibling in ledger.siblings:
+        shared = [replace(other, turn=None) for other in related(sibling, memory) if ledger.is_shared(other)]
+        for other, bearing in _bearings(replace(memory, number=0, turn=None), shared, encoder):
+            if order_said(other)[:2] > order_said(memory)[:2]:
+                memory = (
+                    overrule(ledger, encoder, memory, other, bearing)
+                    if memory.status is MemoryStatus.CURRENT
+                    else memory
+                )
+            elif other.status is MemoryStatus.CURRENT:
+                overrule(sibling, encoder, sibling.memories.get([other.number])[0], memory, bearing)
+    return memory
 
 
 def settle(ledger: Ledger, encoder: Encoder, memory: MemoryRecord, *, apart_from: Container[int] = ()) -> MemoryRecord:
@@ -97,9 +114,11 @@ def reinstate(ledger: Ledger, encoder: Encoder, memory: MemoryRecord) -> None:
 
 def overrule(ledger: Ledger, encoder: Encoder, old: MemoryRecord, new: MemoryRecord, bearing: Bearing) -> MemoryRecord:
     """Returns `old` as it now stands."""
+    if old.has_ended(new.said_at) and bearing is not Bearing.RETRACTS:  # it had already lapsed
+        return old
     if bearing is Bearing.RETRACTS:
         return retract(ledger, encoder, old, new.memory_id)
-    return supersede(ledger, old, new.memory_id, new.said_at) if bearing is Bearing.REPLACES else old
+    return supersede(ledger, old, new.memory_id, max(new.said_at, old.said_at)) if bearing is Bearing.REPLACES else old
 
 
 def _bearings(memory: MemoryRecord, others: Sequence[MemoryRecord], encoder: Encoder) -> Bearings:
@@ -112,7 +131,7 @@ def _bearings(memory: MemoryRecord, others: Sequence[MemoryRecord], encoder: Enc
         and (other.status is MemoryStatus.CURRENT or (other.valid_until or other.said_at) > memory.said_at)
         and (near := closeness(other, memory))
     ]
-    live.sort(key=lambda found: (found[0], _order(found[1])), reverse=True)
+    live.sort(key=lambda found: (found[0], order_said(found[1])), reverse=True)
     limit = _JUDGED_FOR_AN_ENDING if memory.kind in ENDINGS | {Kind.LOSS} else _JUDGED
     # All that share its slot are compared, which equal values mostly settle without the judge.
     chosen = [other for at, (_, other) in enumerate(live) if at < limit or (memory.slot and other.slot == memory.slot)]
@@ -120,16 +139,16 @@ def _bearings(memory: MemoryRecord, others: Sequence[MemoryRecord], encoder: Enc
         (
             other,
             bearing_of(other, memory, encoder)
-            if _order(other) < _order(memory)
+            if order_said(other) < order_said(memory)
             else bearing_of(memory, other, encoder),
         )
-        for other in sorted(chosen, key=_order)
+        for other in sorted(chosen, key=order_said)
     ]
 
 
 def _act_on(ledger: Ledger, encoder: Encoder, memory: MemoryRecord, bearings: Bearings) -> MemoryRecord:
     for other, bearing in bearings:
-        if _order(other) < _order(memory):
+        if order_said(other) < order_said(memory):
             if other.status is MemoryStatus.CURRENT:
                 overrule(ledger, encoder, other, memory, bearing)
         elif memory.status is MemoryStatus.CURRENT:
@@ -141,16 +160,21 @@ def _may_absorb(old: MemoryRecord, draft: MemoryRecord) -> bool:
     """The app's wording is never folded into another's, nor a fact into one that had ended by then."""
     held = old.status is MemoryStatus.CURRENT or (old.valid_until is not None and draft.said_at < old.valid_until)
     # The judge says only that the later adds nothing, so an earlier one that arrives late may hold more.
-    covered = _order(old) < _order(draft) or term_set(draft.text) <= term_set(old.text) or bool(draft.slot)
+    covered = order_said(old) < order_said(draft) or term_set(draft.text) <= term_set(old.text) or bool(draft.slot)
+    if Origin.APP in (old.origin, draft.origin) and not old.replaced_by and old.valid_until != draft.valid_until:
+        return False  # one of them expires
     return held and covered and (draft.origin is not Origin.APP or old.text == draft.text)
 
 
 def _merged(old: MemoryRecord, draft: MemoryRecord) -> MemoryRecord:
+    was_dated = UNDATED not in old.metadata
     if draft.origin is Origin.APP:
         changes = {"importance": max(old.importance, draft.importance), "metadata": old.metadata | draft.metadata}
         old = replace(old, pinned=old.pinned or draft.pinned, origin=Origin.APP, **changes)  # type: ignore[arg-type]
     elif old.turn != draft.turn:
         old = repeated(old, draft.importance, draft.said_at)
+    if UNDATED not in draft.metadata or was_dated:
+        old = replace(old, metadata={key: value for key, value in old.metadata.items() if key != UNDATED})
     if draft.said_at >= old.said_at:
         old = replace(old, said_at=draft.said_at, turn=draft.turn or old.turn)
     return replace(
@@ -179,6 +203,7 @@ def _linked(entities: tuple[Entity, ...], others: Sequence[MemoryRecord]) -> tup
     return tuple(map(complete, entities))
 
 
-def _order(memory: MemoryRecord) -> tuple[datetime, float, float]:
+def order_said(memory: MemoryRecord) -> tuple[bool, datetime, float, float]:
+    """What has no date comes before all that has."""
     arrival = memory.number or float("inf")  # a draft has no number yet
-    return memory.said_at, memory.turn or arrival, arrival
+    return UNDATED not in memory.metadata, memory.said_at, memory.turn or arrival, arrival

@@ -43,11 +43,26 @@ def take_back(ledger: Ledger, encoder: Encoder, correction: Claim, turn: Convers
             retract(ledger, encoder, memory, right)
         elif memory.status is MemoryStatus.CURRENT and odds.untrue >= _SURE:
             supersede(ledger, memory, right, turn.created_at)
+    for sibling in ledger.siblings if not turn.story else ():
+        for memory in sibling.memories.related((), named, _SUSPECTS):
+            suspect = memory.status is MemoryStatus.CURRENT and ledger.is_shared(memory) and not is_guarded(memory)
+            if (
+                suspect
+                and subject_terms(memory) & named
+                and judge(memory.text, correction.text, encoder).untrue >= _SURE
+            ):
+                retract(sibling, encoder, memory, turn.turn_id)
 
 
 def lift_boundary(ledger: Ledger, encoder: Encoder, request: Claim, turn: ConversationTurn) -> None:
     """Lift the one boundary that the request is about."""
-    held = ledger.memories.of_kinds(BOUNDARIES, status=MemoryStatus.CURRENT)
+    owners = {one.pair.agent_id: one for one in (ledger, *ledger.siblings)}
+    held = [
+        boundary
+        for owner in owners.values()
+        for boundary in owner.memories.of_kinds(BOUNDARIES, status=MemoryStatus.CURRENT)
+        if owner is ledger or ledger.is_shared(boundary)
+    ]
     topic = term_set(request.value or request.text)
 
     def fit(boundary: MemoryRecord) -> tuple[float, float]:
@@ -60,7 +75,7 @@ def lift_boundary(ledger: Ledger, encoder: Encoder, request: Claim, turn: Conver
     for (shared, odds), boundary in fits:
         agreed = (shared, odds) == best and odds >= (_LIKELY if shared else _SURE)
         if agreed or (shared == 1 and request.confidence >= _SURE):
-            supersede(ledger, boundary, turn.turn_id, turn.created_at)
+            supersede(owners[boundary.agent_id], boundary, turn.turn_id, turn.created_at)
 
 
 def _suspects(

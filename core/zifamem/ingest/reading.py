@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
@@ -32,6 +32,13 @@ _CHUNK = 24  # turns whose encodings all still fit the encoder's cache when thei
 _FELT_PASSAGES = 3
 _RISK = 0.3
 _CITE_NOTHING = frozenset({Request.DISPUTE, Request.PLAY, Request.UNPLAY})
+
+
+Progress = Callable[[int, int], object]  # is told how many are done, of how many
+
+
+def unwatched(done: int, total: int) -> None:
+    pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +71,7 @@ class Reader:
         self._vectors = vectors
         self._report = report
 
-    def read(self, turns: Sequence[NewTurn]) -> list[Reading]:
+    def read(self, turns: Sequence[NewTurn], progress: Progress = unwatched) -> list[Reading]:
         def read_chunk(start: int) -> list[Reading]:
             readings = [self.read_one(new) for new in turns[start : start + _CHUNK]]
             items = [
@@ -83,7 +90,11 @@ class Reader:
         if len(turns) <= _CHUNK:
             return read_chunk(0)
         with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
-            return [reading for chunk in pool.map(read_chunk, range(0, len(turns), _CHUNK)) for reading in chunk]
+            readings: list[Reading] = []
+            for chunk in pool.map(read_chunk, range(0, len(turns), _CHUNK)):
+                readings += chunk
+                progress(len(readings), len(turns))
+            return readings
 
     def read_one(self, new: NewTurn) -> Reading:
         """With no vectors yet. What may not be kept is already gone from the turn, and from its claims."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from zifamem.ingest.incoming import NewTurn, in_context, localised
 from zifamem.ingest.learning import Learner
-from zifamem.ingest.reading import Reader, Reading
+from zifamem.ingest.reading import Progress, Reader, Reading, unwatched
 from zifamem.privacy.consent import Gate, Limits
 from zifamem.privacy.redaction import GAP
 from zifamem.privacy.requests import note_unheard
@@ -28,17 +28,17 @@ class Recorder:
         self._ledgers, self._reader, self._learner, self._gate = ledgers, reader, learner, gate
         self._clock, self._idle_gap = clock, idle_gap
 
-    def record(self, turns: Sequence[NewTurn]) -> list[ConversationTurn]:
+    def record(self, turns: Sequence[NewTurn], progress: Progress = unwatched) -> list[ConversationTurn]:
         with span("record") as counts:
             counts["turns"] = len(turns)
-            batch = self.prepare(turns)
+            batch = self.prepare(turns, progress)
             if batch.is_known:
                 return batch.known()
             # A turn can ask for something to be erased.
             with self._ledgers.write_many([new.ids for new in turns], wait_for_scrub=True) as ledgers:
                 return [batch.store(ledgers[new.ids], at) for at, new in enumerate(turns)]
 
-    def prepare(self, turns: Sequence[NewTurn]) -> "Batch":
+    def prepare(self, turns: Sequence[NewTurn], progress: Progress = unwatched) -> "Batch":
         """All the slow work, for a caller that stores the turns in a transaction of its own."""
         survey = _Survey()
         by_pair: dict[Ids, dict[int, NewTurn]] = {}
@@ -47,7 +47,7 @@ class Recorder:
         for ids, theirs in by_pair.items():
             with self._ledgers.read(ids) as ledger:
                 self._survey(ledger, theirs, survey)
-        readings = dict(zip(survey.unread, self._reader.read(list(survey.unread.values())), strict=True))
+        readings = dict(zip(survey.unread, self._reader.read(list(survey.unread.values()), progress), strict=True))
         return Batch(self._reader, self._learner, self._gate, turns, survey, readings)
 
     def edit(self, ids: Ids, turn_id: str, text: str, metadata: dict[str, Any] | None) -> ConversationTurn:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 from zifamem.affect.emotion_head import read_emotion
 from zifamem.affect.strength import stability_of
@@ -10,7 +11,7 @@ from zifamem.embedding.encoder import Encoder
 from zifamem.extraction.corrections import read_correction
 from zifamem.extraction.grounding import find_quote, is_supported
 from zifamem.extraction.notes import read_note
-from zifamem.facts.comparison import slot_of
+from zifamem.facts.comparison import is_repeat, slot_of
 from zifamem.facts.drafts import draft_memory
 from zifamem.facts.feedback import SUPPORT_STYLES
 from zifamem.facts.reconcile import admit, supersede
@@ -22,7 +23,7 @@ from zifamem.records.errors import InvalidInputError
 from zifamem.records.inputs import MAX_MEMORY_CHARS, Ids, check_emotion, check_text
 from zifamem.records.kinds import Kind, MemoryCategory
 from zifamem.records.memories import Claim, MemoryRecord, MemoryStatus, Origin
-from zifamem.records.turns import ConversationTurn, Speaker
+from zifamem.records.turns import UNDATED, ConversationTurn, Speaker
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.ledgers import Ledgers
 from zifamem.storage.rows import Pair
@@ -93,13 +94,13 @@ class Notes:
         draft, search = self.draft(ids, text, old.category, None, None, like=old)
         with self._ledgers.write(ids, create=False) as ledger:
             for latest in ledger.memories.with_ids([old.memory_id]):
-                if latest.status is not MemoryStatus.CURRENT:
-                    raise InvalidInputError(f"Only a current memory can be corrected, and this one is {latest.status}.")
+                if old.status is not MemoryStatus.CURRENT or latest.status is not MemoryStatus.CURRENT:
+                    raise InvalidInputError(f"Only a current memory can be corrected, and this one is {old.status}.")
                 self._check(ledger.pair, draft)
-                kept = {
+                kept: dict[str, Any] = {
                     name: getattr(latest, name)
-                    for name in ("importance", "pinned", "metadata", "story", "owner", "source_session_id")
-                }
+                    for name in ("importance", "pinned", "story", "owner", "source_session_id", "valid_until")
+                } | {"metadata": {key: value for key, value in old.metadata.items() if key != UNDATED}}
                 draft = replace(draft, **kept, strength=latest.strength, said_at=max(draft.said_at, latest.said_at))
                 draft, spans = _grounded(ledger, draft, quote, known=latest.text)
                 memory = ledger.memories.add(
@@ -108,6 +109,10 @@ class Notes:
                 ledger.memories.cite(memory.number, spans)
                 supersede(ledger, latest, memory.memory_id, memory.said_at)
                 delete_derived(ledger, [latest.number])
+                for sibling in ledger.siblings if ledger.is_shared(latest) else ():
+                    for twin in sibling.memories.find(kind=latest.kind, status=MemoryStatus.CURRENT):
+                        if is_repeat(latest, twin):
+                            supersede(sibling, twin, memory.memory_id, max(memory.said_at, twin.said_at))
                 return ledger.memories.with_evidence([memory])[0]
         return None
 

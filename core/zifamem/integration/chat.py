@@ -8,7 +8,7 @@ from typing import Any
 from zifamem.context.prompt import MemoryContext
 from zifamem.ingest.transcript import Transcript
 from zifamem.memory import ZifaMemory
-from zifamem.records.inputs import DEFAULT_TOKENS, Id, check_categories, check_id, check_pair, check_zone
+from zifamem.records.inputs import DEFAULT_TOKENS, Id, check_categories, check_id, check_pair, check_where, check_zone
 from zifamem.records.memories import Recollection, UserProfile
 from zifamem.records.turns import ConversationTurn, Message, Speaker
 
@@ -83,6 +83,7 @@ class Chat:
     def recall(self, query: str, top_k: int, **filters: Any) -> list[Recollection]:
         if filters.get("category") is not None:
             check_categories(filters["category"])  # the app's mistake, not a failure to ride out
+        check_where(filters.get("where"))
         with self.tolerant("Recall"):
             return self.memory.recall(**self.ids, query=query, top_k=top_k, **filters)
         return []
@@ -119,4 +120,5 @@ def describe_result(found: Recollection) -> dict[str, Any]:
         "speaker": (memory.owner if memory else found.turn.speaker if found.turn else Speaker.USER).value,
         "past": found.past,
         "story": found.story,
+        "metadata": memory.metadata if memory else found.turn.metadata if found.turn else {},
     }

@@ -1,21 +1,26 @@
 """The tools that a model can call. The app picks the user; a fact needs the user's words; forgetting can be undone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from inspect import cleandoc, signature
 from typing import Any
 
 from zifamem.integration.chat import Chat
 from zifamem.records.errors import InvalidInputError
-from zifamem.records.memories import MemoryRecord
+from zifamem.records.memories import MemoryRecord, Recollection
 from zifamem.records.turns import Speaker
 from zifamem.text.prompt_safety import inert
 
+TOP_K = 8
 _NOT_FOUND = "There is no memory with that id. Recall it first."
 
 
 def recall_memories(chat: Chat, query: str) -> str:
     """Search what is remembered about the user and earlier conversations. `query` says what you want to know."""
+    return listed(chat.memory.recall(**chat.ids, query=query, top_k=TOP_K))
+
+
+def listed(results: Sequence[Recollection]) -> str:
     lines = [
         f"- {found.said_at:%Y-%m-%d}, "
         + (
@@ -29,7 +34,7 @@ def recall_memories(chat: Chat, query: str) -> str:
             else ""
         )
         + f": {inert(found.text)}"
-        for found in chat.memory.recall(**chat.ids, query=query, top_k=8)
+        for found in results
     ]
     return "\n".join(lines) or "Nothing is remembered about that."
 
@@ -83,4 +88,5 @@ def bind(tool: Callable[..., str], chat_of: Callable[[], Chat]) -> Callable[...,
 
 def _own(chat: Chat, memory_id: str) -> MemoryRecord | None:
     memory = chat.memory.get_memory(memory_id, user_id=chat.user_id)
-    return memory if memory and memory.agent_id == str(chat.agent_id) else None
+    shared = memory and memory.category in chat.memory.settings.share_across_agents and not memory.story
+    return memory if memory and (shared or memory.agent_id == str(chat.agent_id)) else None

@@ -8,11 +8,11 @@ from typing import Any
 from zifamem.privacy.redaction import GAP, Cut, rewritten
 from zifamem.privacy.sieve import Sieve
 from zifamem.records.memories import MemoryRecord
-from zifamem.records.turns import Conversation, ConversationTurn, Message
+from zifamem.records.turns import UNDATED, Conversation, ConversationTurn, Message
 from zifamem.text.segments import Span
 from zifamem.text.terms import term_set
 
-_OUR_KEYS = frozenset({"story", "kind", "memory_eligible"})
+_OUR_KEYS = frozenset({"story", "kind", "memory_eligible", UNDATED})
 _FINGERPRINT = 8  # characters
 
 

@@ -19,6 +19,8 @@ from zifamem.text.segments import Span, without
 
 def erase_traces(ledger: Ledger, traces: Traces) -> None:
     """Call in a write that waits for the scrub."""
+    for sibling, theirs in traces.with_siblings(ledger):
+        erase_traces(sibling, theirs)
     turns = ledger.turns.get(traces.spans)
     messages = ledger.messages.get([message.number for message in traces.messages])
     ledger.erased.add([*traces.memories.values(), *turns, *messages])

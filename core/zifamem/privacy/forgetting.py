@@ -83,7 +83,7 @@ class Forgetter:
 
     def confirm(self, ids: Ids, withdrawal_id: str) -> bool:
         def plan(ledger: Ledger, tracer: Tracer) -> Traces | None:
-            held = ledger.holds.find(withdrawal_id=withdrawal_id)
+            held = any(one.holds.find(withdrawal_id=withdrawal_id) for one in (ledger, *ledger.siblings))
             return trace_withdrawal(ledger, tracer, withdrawal_id) if held else None
 
         with self._planned(ids, plan) as (ledger, traces):
@@ -144,7 +144,8 @@ class Forgetter:
         with self._ledgers.read(ids) as ledger:
             seen, found = (ledger.pair.id, ledger.pair.sequence), plan(ledger, tracer)
         with self._ledgers.write(ids, create=False, wait_for_scrub=True) as ledger:
-            yield ledger, found if seen == (ledger.pair.id, ledger.pair.sequence) else plan(ledger, tracer)
+            unchanged = seen == (ledger.pair.id, ledger.pair.sequence) and not ledger.siblings
+            yield ledger, found if unchanged else plan(ledger, tracer)
         self._check_cleared([ledger])
 
     def _check_cleared(self, ledgers: Collection[Ledger]) -> None:
@@ -160,6 +161,16 @@ class Forgetter:
 
 def trace_withdrawal(ledger: Ledger, tracer: Tracer, withdrawal_id: str) -> Traces:
     """What it holds, and any trace of that since. A memory that it holds only for quoting those words stays."""
+    traces = _trace_holds(ledger, tracer, withdrawal_id)
+    for sibling in ledger.siblings if not is_block(withdrawal_id) else ():
+        if sibling.holds.find(withdrawal_id=withdrawal_id):
+            traces.elsewhere[sibling.pair.agent_id] = replace(
+                _trace_holds(sibling, tracer, withdrawal_id), elsewhere={}
+            )
+    return traces
+
+
+def _trace_holds(ledger: Ledger, tracer: Tracer, withdrawal_id: str) -> Traces:
     holds = ledger.holds.find(withdrawal_id=withdrawal_id)
     said: dict[int, list[Span]] = defaultdict(list)
     for hold in holds:
@@ -179,11 +190,13 @@ def trace_withdrawal(ledger: Ledger, tracer: Tracer, withdrawal_id: str) -> Trac
 
 
 def erase_withdrawn(ledger: Ledger, traces: Traces, withdrawal_id: str | None) -> None:
-    held = {hold.record for hold in ledger.holds.find(withdrawal_id=withdrawal_id)} if withdrawal_id else set()
-    if withdrawal_id:
-        ledger.holds.remove(withdrawal_id=withdrawal_id)
+    reached = [ledger, *ledger.siblings * (not is_block(withdrawal_id))] if withdrawal_id else []
+    held = [{hold.record for hold in one.holds.find(withdrawal_id=str(withdrawal_id))} for one in reached]
+    for one in reached:
+        one.holds.remove(withdrawal_id=str(withdrawal_id))
     erase_traces(ledger, traces)
-    release(ledger, held)
+    for one, records in zip(reached, held, strict=True):
+        release(one, records)
 
 
 def scrub(database: Database, clock: Clock, pair: int) -> datetime | None:

@@ -21,6 +21,7 @@ from zifamem.records.memories import Claim, MemoryRecord, Origin
 from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.records.withdrawals import Hold
 from zifamem.storage.ledger import Ledger
+from zifamem.storage.sharing import shared_with
 from zifamem.storage.working_set import SPEAKERS, TURN
 from zifamem.text.secrets import mask
 from zifamem.text.segments import Span, clause_spans, sentence_spans, without
@@ -98,7 +99,7 @@ def last_said(ledger: Ledger, turn: ConversationTurn) -> ConversationTurn | None
 def _named(ledger: Ledger, turn: ConversationTurn, request: Claim, vector: Floats | None, encoder: Encoder) -> _Named:
     topic, asked = request.value, turn.text[request.start : request.end]
     if re.search(EVERYTHING, topic.lower()) and not _JUST_NOW.search(asked):
-        return _whole(ledger.turns.find(), ledger.memories.find())
+        return _whole(ledger.turns.find(), [*ledger.memories.find(), *shared_with(ledger)])
     if term_set(topic) - _ASKING or topic.istitle():
         return _about_topic(ledger, turn, topic, vector, encoder, _LEAST)
     if _WHOLE_CONVERSATION.search(asked):
@@ -167,6 +168,7 @@ def _about_topic(
         for span in _clauses(said.text, cited[said.number])
     ]
     fields = ledger.memories.of_kinds(kinds, owner=Speaker.USER, story=turn.story) if kinds else []
+    fields += [memory for memory in shared_with(ledger) if memory.kind in kinds]
     named = _Named([memory for memory in fields if memory.created_at <= latest])
     best = max((odds for odds, _ in scored), default=0)
     # Among many candidates, the best of them is likelier to be a chance match.
@@ -195,7 +197,7 @@ def _candidates(
     for rows in (np.flatnonzero(is_turn & own), np.flatnonzero(~is_turn & own)):
         found[rows[np.argsort(-cosines[rows])[:_NEAREST]]] = True
     memories, turns = (set(table["number"][found & which].tolist()) for which in (~is_turn, is_turn))
-    return ledger.memories.get(memories), ledger.turns.get(turns)
+    return working_set.memories(ledger, sorted(memories)), ledger.turns.get(turns)
 
 
 def _other_wordings(topic: str, memories: Sequence[MemoryRecord]) -> Iterator[str]:

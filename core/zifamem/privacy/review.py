@@ -19,6 +19,7 @@ from zifamem.records.turns import Conversation, ConversationTurn
 from zifamem.records.withdrawals import Hold
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.ledgers import Ledgers
+from zifamem.storage.sharing import shared_with
 from zifamem.text.secrets import mask
 from zifamem.text.segments import without
 from zifamem.text.terms import holds_words
@@ -82,7 +83,7 @@ class Review:
         with self._ledgers.read(self._ids) as ledger:
             return (
                 ledger.memories.with_evidence(
-                    [memory for memory in ledger.memories.find()[::-1] if holds(memory.text)]
+                    [memory for memory in (*ledger.memories.find()[::-1], *shared_with(ledger)) if holds(memory.text)]
                 ),
                 [turn for turn in ledger.turns.find()[::-1] if holds(turn.text) and holds(mask(turn.text))],
                 [found for found in ledger.conversations.find()[::-1] if holds(f"{found.note} {found.recap}")],

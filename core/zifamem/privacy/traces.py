@@ -18,6 +18,7 @@ from zifamem.records.memories import MemoryRecord, Origin
 from zifamem.records.quotes import is_reply
 from zifamem.records.turns import LEAD_IN_TURNS, Conversation, ConversationTurn, Message, Speaker
 from zifamem.storage.ledger import Ledger
+from zifamem.storage.sharing import home_of
 from zifamem.storage.working_set import TURN, WorkingSet
 from zifamem.text.segments import Span, without
 from zifamem.text.terms import term_set
@@ -38,6 +39,12 @@ class Traces:
     messages: list[Message] = field(default_factory=list)
     conversations: list[Conversation] = field(default_factory=list)
     tagged: list[MemoryRecord] = field(default_factory=list)  # in their metadata
+    elsewhere: dict[str, "Traces"] = field(default_factory=dict)  # by agent, for a fact that agents share
+
+    def with_siblings(self, ledger: Ledger) -> Iterator[tuple[Ledger, "Traces"]]:
+        for sibling in ledger.siblings:
+            if (theirs := self.elsewhere.get(sibling.pair.agent_id)) and theirs != Traces():
+                yield sibling, theirs
 
 
 class Tracer:
@@ -61,17 +68,34 @@ class Tracer:
 
         `session_id` is of a session that is going anyway. What the user has also said elsewhere then stays.
         """
+        memories = list(memories)
+        shared = [memory for memory in memories if ledger.is_shared(memory)] if session_id is None else []
+        traces = self._in_pair(ledger, memories, said or {}, also or {}, spare or {}, session_id)
+        for sibling in ledger.siblings if shared else ():
+            traces.elsewhere[sibling.pair.agent_id] = self._in_pair(sibling, shared, {}, {}, {}, None)
+        return traces
+
+    def _in_pair(
+        self,
+        ledger: Ledger,
+        memories: Sequence[MemoryRecord],
+        said: Spans,
+        also: Spans,
+        spare: Spans,
+        session_id: str | None,
+    ) -> Traces:
         everything = ledger.memories.with_evidence(ledger.memories.find())
-        chosen = {memory.number for memory in memories}
+        chosen = {home_of(memory.number)[1] for memory in memories if memory.agent_id == ledger.pair.agent_id}
+        foreign = [memory for memory in memories if memory.agent_id != ledger.pair.agent_id]
         going = {memory.number: memory for memory in everything if memory.number in chosen}
-        spared = _corrections(everything, going) | {
+        spared = _corrections(everything, {**going, **{-1 - at: memory for at, memory in enumerate(foreign)}}) | {
             memory.number
             for memory in everything
             if memory.number not in going and (memory.kind in BOUNDARIES or (session_id and memory.evidence))
         }
         turns = {turn.number: turn for turn in ledger.turns.outside(session_id)}
-        search = _Search(self.encoder, self._answers, everything, turns, Traces(going), spared, spare or {})
-        search.run(ledger, said or {}, also or {}, session_id)
+        search = _Search(self.encoder, self._answers, everything, turns, Traces(going), spared, spare)
+        search.run(ledger, foreign, said, also, session_id)
         return search.traces
 
 
@@ -95,14 +119,17 @@ class _Search:
             self._spare[item.turn].append((item.start, item.end))
         self._staying, self._order = memories, list(turns)
 
-    def run(self, ledger: Ledger, said: Spans, also: Spans, session_id: str | None) -> None:
+    def run(
+        self, ledger: Ledger, foreign: Sequence[MemoryRecord], said: Spans, also: Spans, session_id: str | None
+    ) -> None:
         # A reflection is only a reading of other records, so erasing it leaves them as they are.
         sources = [memory for memory in self.traces.memories.values() if memory.origin is not Origin.CONSOLIDATION]
         facts = {memory.number: Fact.of_memory(memory, self._encoder) for memory in sources}
         for turn, spans in said.items():
             self._take(turn, spans)
         cited = {item.turn for memory in sources for item in memory.evidence}
-        loose = [
+        loose = [Fact.of_memory(memory, self._encoder) for memory in foreign]
+        loose += [
             Fact.of_words(self._turns[turn].text[start:end])
             for turn, spans in self.traces.spans.items()
             if turn not in cited and self._turns[turn].speaker is Speaker.USER
@@ -110,7 +137,9 @@ class _Search:
         ]
         few = len(facts) + len(loose) <= _FEW_FACTS and session_id is None
         sieve = Sieve([*facts.values(), *loose], self._encoder, self._answers, strict=not few)
-        repeats = [other for other in self._others if few and any(is_repeat(memory, other) for memory in sources)]
+        repeats = [
+            other for other in self._others if few and any(is_repeat(memory, other) for memory in (*sources, *foreign))
+        ]
         for memory in (*sources, *repeats):
             self._take_memory(memory)
         told = {turn: list(spans) for turn, spans in self.traces.spans.items()}
@@ -119,7 +148,7 @@ class _Search:
         soon_after = self._soon_after(told)
         self._take_restatements(sieve, soon_after, _alike(ledger, facts) if few else {})
         self._take_what_rests_on_them(sieve)
-        copies = Copies(sieve, [memory.value for memory in sources if memory.kind == Kind.NAME])
+        copies = Copies(sieve, [memory.value for memory in (*sources, *foreign) if memory.kind == Kind.NAME])
         staying = [memory for memory in self._staying if memory.number not in self.traces.memories]
         messages = ledger.messages.outside(session_id)
         self.traces.turns = list(copies.in_turns(self._turns.values()))

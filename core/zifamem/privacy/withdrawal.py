@@ -18,6 +18,8 @@ from zifamem.text.segments import without
 
 def withdraw(ledger: Ledger, traces: Traces, withdrawal_id: str, request: Iterable[Hold] = ()) -> None:
     """`request` are the words that asked for it, which may tell the fact too."""
+    for sibling, theirs in traces.with_siblings(ledger):
+        withdraw(sibling, theirs, withdrawal_id)
     holds = [Hold(turn, withdrawal_id, *span) for turn, spans in traces.spans.items() for span in spans]
     holds += request
     turns = ledger.turns.get({hold.record for hold in holds})
@@ -52,6 +54,12 @@ def hold_like(ledger: Ledger, turn: ConversationTurn, other: ConversationTurn) -
 
 
 def restore_withdrawn(ledger: Ledger, withdrawal_id: str, encoder: Encoder) -> bool:
+    """With each agent that it reached."""
+    restored = [_restore(one, withdrawal_id, encoder) for one in (ledger, *ledger.siblings)]
+    return any(restored)
+
+
+def _restore(ledger: Ledger, withdrawal_id: str, encoder: Encoder) -> bool:
     held = {hold.record for hold in ledger.holds.find(withdrawal_id=withdrawal_id)}
     if not held:
         return False
@@ -93,12 +101,18 @@ def open_withdrawals(ledger: Ledger) -> list[Withdrawal]:
     for key in reversed(dict.fromkeys(hold.withdrawal_id for hold in reversed(holds))):
         own = [hold for hold in holds if hold.withdrawal_id == key]
         held = {hold.record for hold in own}
+        shared = [
+            memory
+            for sibling in ledger.siblings
+            for memory in sibling.memories.find(withdrawal_id=key)
+            if ledger.is_shared(memory)
+        ]
         withdrawals.append(
             Withdrawal(
                 key,
-                [memory for memory in memories if memory.number in held],
+                [*(memory for memory in memories if memory.number in held), *shared],
                 [turn for turn in turns if turn.number in held],
-                found=any(not hold.asks and (hold.end or hold.record in remembered) for hold in own),
+                found=bool(shared) or any(not hold.asks and (hold.end or hold.record in remembered) for hold in own),
             )
         )
     return withdrawals

@@ -12,6 +12,7 @@ import numpy as np
 from zifamem.affect.strength import faded
 from zifamem.recall.candidates import Dense, Keywords, Mask, gather, match_keywords
 from zifamem.recall.features import Candidates, describe_candidates
+from zifamem.recall.filters import Where, matching_rows
 from zifamem.recall.links import SEEDS, linked_memories
 from zifamem.recall.query import Query, is_greeting
 from zifamem.recall.ranking import Ranking, rank
@@ -49,6 +50,7 @@ class Search:
     categories: Collection[MemoryCategory] | None = None
     since: datetime | None = None
     until: datetime | None = None
+    where: Where | None = None
     in_story: bool = False
     for_the_user: bool = False  # and not for a model, so a pause doesn't stop it
     seen: Collection[int] = ()  # checksums of turns that the model can already see
@@ -56,7 +58,7 @@ class Search:
 
     @property
     def is_filtered(self) -> bool:
-        return self.categories is not None or self.since is not None or self.until is not None
+        return self.categories is not None or self.since is not None or self.until is not None or bool(self.where)
 
 
 def run_search(search: Search) -> list[Recollection]:
@@ -121,10 +123,16 @@ def _successor(search: Search, result: Recollection) -> list[Recollection]:
         not memory
         or memory is result.memory
         or memory.status is not MemoryStatus.CURRENT
+        or memory.has_ended(search.at)
         or search.muted[working_set.row_of(memory.number)]
     ):
         return []
-    if search.since or search.until or (search.categories is not None and memory.category not in search.categories):
+    if (
+        search.since
+        or search.until
+        or search.where
+        or (search.categories is not None and memory.category not in search.categories)
+    ):
         return []
     return [_memory_result(working_set.memories(ledger, [memory.number])[0], result.score, result.signals, search.at)]
 
@@ -147,6 +155,7 @@ def find_candidates(search: Search, keywords: Keywords) -> Candidates | None:
     working_set, query, dense = search.working_set, search.query, search.dense
     table = working_set.rows
     allowed = table["present"] & ~search.muted
+    allowed[working_set.expired()] = False
     if search.echo:
         allowed[list(search.echo)] = False
         allowed[working_set.memory_rows] &= ~np.isin(table["source"][working_set.memory_rows], search.echo)
@@ -158,6 +167,8 @@ def find_candidates(search: Search, keywords: Keywords) -> Candidates | None:
         allowed &= wanted[table["kind"]]
     else:  # reflections would crowd out what they are drawn from, so they come only when asked for
         allowed[working_set.memory_rows] &= ~_DERIVED[table["kind"][working_set.memory_rows]]
+    if search.where:
+        allowed &= matching_rows(search.ledger, working_set, search.where)
     if search.since:
         allowed &= table["at"] >= days(search.since)
     if search.until:

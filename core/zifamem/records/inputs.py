@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from numbers import Integral, Real
 from typing import Any
@@ -132,6 +132,19 @@ def check_json(value: object, name: str = "metadata", *, limit: int = MAX_METADA
         if not (level := [child for child in children if isinstance(child, dict | list)]):
             return copy
     raise InvalidInputError(f"{name} is nested more than {MAX_JSON_DEPTH} levels deep.")
+
+
+def check_where(value: object) -> dict[str, list[Any]] | None:
+    """Each key with the values that it may have, or None for no filter."""
+    if value is not None and not (isinstance(value, Mapping) and all(isinstance(key, str) for key in value)):
+        raise InvalidInputError('where must be a dict, such as {"app": "diary"}.')
+    where = {
+        key: list(one) if isinstance(one, list | tuple | set | frozenset) else [one]
+        for key, one in (value or {}).items()
+    }
+    if not all(one is None or isinstance(one, str | int | float) for values in where.values() for one in values):
+        raise InvalidInputError("Each value in where must be a string, number, bool or None, or a list of those.")
+    return where or None
 
 
 def check_query(query: object) -> list[str]:

@@ -41,6 +41,7 @@ class Evidence:
     said_at: datetime
     turn: int = field(default=0, repr=False)
     conversation: int = field(default=0, repr=False)
+    metadata: dict[str, Any] = field(default_factory=dict, repr=False)  # the turn's
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,6 +13,7 @@ def utc_now() -> datetime:
     return datetime.now(UTC)
 
 
+UNDATED = "undated"  # a key in the metadata of what was imported with no date
 LEAD_IN_TURNS = 4  # how many turns back a turn is read with, and so how far back a lead-in can be
 
 

@@ -1,6 +1,6 @@
 """A pair's whole record inside one transaction, and the few queries that span pairs."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
@@ -8,6 +8,9 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, delete, false, func, literal, select, update
 
 from zifamem.records.clock import Clock
+from zifamem.records.kinds import Kind
+from zifamem.records.memories import MemoryRecord
+from zifamem.records.turns import Speaker
 from zifamem.storage import schema, work
 from zifamem.storage.chat_rows import ConversationRows, MessageRows
 from zifamem.storage.database import upsert
@@ -33,8 +36,11 @@ _ADVANCE = update(schema.pairs).where(_pairs.id == bindparam("own"))
 
 
 class Ledger:
-    def __init__(self, pair: Pair, store_id: str, clock: Clock) -> None:
-        self.pair, self._clock = pair, clock
+    """`sharing` are the categories that a user's agents share. If there are any, `siblings` are the other agents'."""
+
+    def __init__(self, pair: Pair, store_id: str, clock: Clock, sharing: Collection[str] = ()) -> None:
+        self.pair, self._clock, self.sharing = pair, clock, sharing
+        self.siblings: list[Ledger] = []
         self.turns = TurnRows(pair)
         self.memories = MemoryRows(pair)
         self.conversations = ConversationRows(pair)
@@ -42,6 +48,10 @@ class Ledger:
         self.holds = Holds(pair)
         self.erased = ErasedTexts(pair, store_id)
         self.requested: dict[str, datetime] = {}
+
+    def is_shared(self, memory: MemoryRecord) -> bool:
+        of_their_life = memory.owner is Speaker.USER and not memory.story and memory.kind != Kind.FORNOW
+        return of_their_life and memory.category in self.sharing
 
     def request(self, kind: str, due_at: datetime | None = None) -> None:
         """Ask for work on this pair, in the same transaction as the change that needs it. By default it is due now."""

@@ -12,6 +12,7 @@ from zifamem.records.errors import StoreError
 from zifamem.records.inputs import Ids
 from zifamem.storage.database import Database
 from zifamem.storage.ledger import Ledger, list_pairs, lock_pair, pair_of_memory, read_pair, update_user
+from zifamem.storage.rows import Pair
 from zifamem.storage.work import Job, PendingWork
 from zifamem.storage.working_set import WorkingSet, WorkingSets
 
@@ -43,7 +44,9 @@ class Ledgers:
         *,
         cache_bytes: int,
         on_erasure: Callable[[], None],
+        sharing: Collection[str] = (),
     ) -> None:
+        self._sharing = sharing
         self.database = database
         self.store_id: str = database.setting("store_id")
         self.working_sets = WorkingSets(cache_bytes)
@@ -58,7 +61,20 @@ class Ledgers:
 
     def within(self, connection: Connection, ids: Ids) -> Ledger:
         """A ledger to read, in a transaction that is already open."""
-        return Ledger(read_pair(connection, *ids), self.store_id, self._clock)
+        ledgers = [self._ledger(read_pair(connection, *one)) for one in (ids, *self._sharers(connection, [ids]))]
+        return self._introduced(ledgers)[0]
+
+    def _ledger(self, pair: Pair) -> Ledger:
+        return Ledger(pair, self.store_id, self._clock, self._sharing)
+
+    def _sharers(self, connection: Connection, pairs: Collection[Ids]) -> list[Ids]:
+        users = {user for user, _ in pairs} if self._sharing else ()
+        return [ids for user in users for ids in list_pairs(connection, user_id=user) if ids not in pairs]
+
+    def _introduced(self, ledgers: list[Ledger]) -> list[Ledger]:
+        for ledger in ledgers if self._sharing else ():
+            ledger.siblings = [one for one in ledgers if one is not ledger and one.pair.user_id == ledger.pair.user_id]
+        return ledgers
 
     @contextmanager
     def view(self, ids: Ids) -> Iterator[tuple[Ledger, WorkingSet]]:
@@ -97,9 +113,10 @@ class Ledgers:
         self._check_open()
         with self.database.transaction(write=True) as connection, ExitStack() as stack:
             ledgers = {
-                ids: Ledger(stack.enter_context(lock_pair(connection, *ids, create=create)), self.store_id, self._clock)
-                for ids in sorted(set(pairs))
+                ids: self._ledger(stack.enter_context(lock_pair(connection, *ids, create=create and ids in pairs)))
+                for ids in sorted({*pairs, *self._sharers(connection, pairs)})
             }
+            self._introduced(list(ledgers.values()))
             before = {ids: (ledger.pair.sequence, ledger.pair.epoch) for ids, ledger in ledgers.items()}
             yield ledgers
             for ids, ledger in ledgers.items():

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
-from sqlalchemy import bindparam, delete, func, select
+from sqlalchemy import Text, bindparam, delete, func, select, type_coerce
 
 from zifamem.embedding.encoder import Floats
 from zifamem.records.kinds import Kind
@@ -52,6 +52,12 @@ class SearchableRows(PairRows[Record]):
     def changed_since(self, sequence: int, *, limit: int) -> list[Record]:
         changed = self.table.c.changed
         return self._fetch(self._select.where(changed > sequence).order_by(changed.desc()).limit(limit))
+
+    def metadata_since(self, sequence: int) -> dict[int, dict[str, Any]]:
+        """That of each record which has changed since then or, from the start, of each that has any."""
+        columns = self.table.c
+        wanted = columns.changed > sequence if sequence else type_coerce(columns.metadata, Text) != "{}"
+        return dict(self._pair.run(select(columns.number, columns.metadata).where(owned(self.table), wanted)).all())
 
     def count_unchanged(self, numbers: Collection[int], since: int) -> int:
         return len(self.where(self.table.c.number.in_(numbers), self.table.c.changed <= since))
@@ -136,6 +142,7 @@ class MemoryRows(SearchableRows[MemoryRecord]):
             _turns.created_at,
             _turns.number,
             _turns.conversation,
+            _turns.metadata,
         )
         .join(schema.turns, (_turns.pair == _provenance.pair) & (_turns.number == _provenance.source))
         .where(owned(schema.provenance), _provenance.memory.in_(_NUMBERS))
@@ -260,9 +267,13 @@ class MemoryRows(SearchableRows[MemoryRecord]):
 
     def citing(self, sources: Collection[int], *, derived: bool = False) -> list[MemoryRecord]:
         """The memories learned from these turns or, with `derived`, those that consolidation built on these records."""
-        found = (self._pair.run(self._citing, numbers=batch).scalars() for batch in batches(sources))
-        memories = self.get({number for numbers in found for number in numbers})
+        memories = self.get(self.numbers_citing(sources))
         return [memory for memory in memories if (memory.origin is Origin.CONSOLIDATION) == derived]
+
+    def numbers_citing(self, sources: Collection[int]) -> set[int]:
+        return {
+            number for batch in batches(sources) for number in self._pair.run(self._citing, numbers=batch).scalars()
+        }
 
     def sources(self, memories: Collection[int]) -> list[tuple[int, int]]:
         """(memory, source) for each other memory that one of these was built from."""

@@ -19,6 +19,7 @@ from zifamem.storage.keywords import Postings
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.rows import owned
 from zifamem.storage.search_data import PASSAGE, TERM, vector_type
+from zifamem.storage.sharing import home_of, shared_with
 from zifamem.text.terms import term_ids, terms
 from zifamem.text.topics import MANY
 
@@ -36,7 +37,7 @@ ROW = np.dtype(
         *((name, "f4") for name in ("importance", "strength", "stability", "event_day", "telling", "confidence")),
         *((name, "i4") for name in ("session", "name", "previous", "following", "source")),
         *((name, "i1") for name in ("kind", "speaker")),
-        *((name, "?") for name in ("present", "story", "past", "pinned", "resolved", "embedded")),
+        *((name, "?") for name in ("present", "story", "past", "pinned", "resolved", "embedded", "quoted")),
     ],
     align=True,
 )
@@ -72,6 +73,7 @@ _MEMORY_CHANGES = _changes(
     kind=type_coerce(_memories.kind, Text),
     past=_memories.valid_until.is_not(None) & _ENDED,
     lapses_at=case((_ENDED, None), else_=type_coerce(_memories.valid_until, BigInteger)),
+    quoted=type_coerce(_memories.origin, Text) == "local",
     resolved=_memories.resolved_by.is_not(None),
     **{
         name: _memories[name]
@@ -114,10 +116,15 @@ class WorkingSet:
         self._first_rows: dict[int, int] = {}
         self._session_ends: dict[int, int] = {}
         self._records: OrderedDict[int, Any] = OrderedDict()
+        self._shared: dict[int, MemoryRecord] = {}
 
     @property
     def speakers(self) -> list[str]:
         return [name for name in list(self.names) if name and name.strip()]
+
+    @property
+    def shared(self) -> Collection[MemoryRecord]:
+        return self._shared.values()
 
     @property
     def nbytes(self) -> int:
@@ -133,10 +140,11 @@ class WorkingSet:
         pair = ledger.pair
         if (pair.id, pair.epoch) != (self._pair, self.epoch) or pair.sequence < self.sequence:
             self._reset(pair.id, pair.epoch)
-        if pair.sequence == self.sequence:
-            return
         try:
-            self._load(ledger)
+            if pair.sequence != self.sequence:
+                self._load(ledger)
+            if ledger.siblings or self._shared:
+                self._load_shared(ledger)
         except BaseException:
             self._reset(0, 0)
             raise
@@ -146,6 +154,12 @@ class WorkingSet:
         """Mark what held only until some day as past or not, for a reader at this time."""
         rows = self.memory_rows[self.rows["lapses_at"][self.memory_rows] > 0]
         self.rows["past"][rows] = self.rows["lapses_at"][rows] <= days(at)
+
+    def expired(self) -> Rows:
+        """The memories that were given an expiry, which has passed. Call after `lapse`."""
+        rows = self.memory_rows[self.rows["lapses_at"][self.memory_rows] > 0]
+        expired: Rows = rows[self.rows["past"][rows] & ~self.rows["quoted"][rows]]
+        return expired
 
     def row_of(self, number: int, passage: int = 0) -> int:
         row = self._first_rows.get(number, NOWHERE)
@@ -164,6 +178,7 @@ class WorkingSet:
         return self._cached(numbers, lambda missing: ledger.memories.with_evidence(ledger.memories.get(missing)))
 
     def _cached(self, numbers: Sequence[int], fetch: Any) -> list[Any]:
+        self._records.update(self._shared)
         if missing := {number for number in numbers if number not in self._records}:
             self._records.update((record.number, record) for record in fetch(missing))
         found = [self._records[number] for number in numbers if number in self._records]
@@ -194,6 +209,28 @@ class WorkingSet:
         self._link(np.arange(1 if reordered else size, memories_from))
         if outdated or reordered:
             self._mark_outdated(run(_OUTDATED_TURNS).scalars().all())
+
+    def _load_shared(self, ledger: Ledger) -> None:
+        """Other agents' memories get rows too, as ones with no turn that no outside index has been sent."""
+        before, self._shared = self._shared, {memory.number: memory for memory in shared_with(ledger)}
+        words = {number: (memory.text, memory.valid_until, memory.pinned) for number, memory in self._shared.items()}
+        kept = {
+            number
+            for number, memory in before.items()
+            if words.get(number) == (memory.text, memory.valid_until, memory.pinned)
+        }
+        for number in before.keys() - kept:
+            self._remove(number)
+        for sibling in ledger.siblings:
+            new = {
+                home_of(number)[1]: number for number in words.keys() - kept if home_of(number)[0] == sibling.pair.id
+            }
+            if new:
+                batch = sibling.pair.run(_MEMORY_CHANGES.where(_memories.number.in_(new)), since=0).all()
+                numbers, size = [new[row.number] for row in batch], len(self.rows)
+                moved = {"number": numbers, "search_changed": numbers, "turn": [0] * len(batch)}
+                self._append(batch, self._columns(batch, self._memory_columns) | moved)
+                self.memory_rows = np.concatenate([self.memory_rows, np.arange(size, len(self.rows))])
 
     def _mark_outdated(self, numbers: Sequence[int]) -> None:
         """The turns that said what is no longer true, and the replies, which tend to repeat it."""
@@ -247,7 +284,10 @@ class WorkingSet:
                     self.people.update(term_ids([*relation, *name]))
                     self._learn_alias(relation, name)
         return {
-            **{name: raw[name] for name in ("importance", "confidence", "strength", "pinned", "past", "resolved")},
+            **{
+                name: raw[name]
+                for name in ("importance", "confidence", "strength", "pinned", "past", "resolved", "quoted")
+            },
             "kind": [KIND_CODES[kind] for kind in raw["kind"]],
             "turn": [turn or 0 for turn in raw["turn"]],
             "stability": [days or np.inf for days in raw["stability"]],

@@ -4,11 +4,16 @@ import json
 import re
 from pathlib import Path
 from typing import Any
+from zipfile import is_zipfile
 
 from zifamem.records.errors import InvalidInputError
 
 MAX_FILE_BYTES = 1 << 30
 _SPACE = re.compile(r"[\s\ufeff]*")
+
+
+class NotJsonError(InvalidInputError):
+    pass
 
 
 def read_text(path: Path) -> str:
@@ -19,7 +24,8 @@ def read_text(path: Path) -> str:
     except OSError as error:
         raise InvalidInputError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
-        raise InvalidInputError(f"{path} is not UTF-8 text. Save it with the UTF-8 encoding.") from None
+        advice = "Unzip it, and give the file inside." if is_zipfile(path) else "Save it with the UTF-8 encoding."
+        raise NotJsonError(f"{path} is not UTF-8 text. {advice}") from None
 
 
 def read_json_values(path: Path) -> list[tuple[int, Any]]:
@@ -31,12 +37,12 @@ def read_json_values(path: Path) -> list[tuple[int, Any]]:
         try:
             value, position = decoder.raw_decode(text, position)
         except json.JSONDecodeError as error:
-            raise InvalidInputError(
+            raise NotJsonError(
                 f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg})."
             ) from None
         except (RecursionError, ValueError):
             raise InvalidInputError(f"{path}, line {line}: nested too deeply, or holds too long a number.") from None
         values.append((line, value))
     if not values:
-        raise InvalidInputError(f"{path} is empty.")
+        raise NotJsonError(f"{path} is empty.")
     return values

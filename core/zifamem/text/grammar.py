@@ -16,9 +16,11 @@ _ENGLISH = re.compile(r"\b(?:[Uu]ser|[Tt]he|and|I|[Mm]y|with|their|they|that|hav
 
 def first_person(text: str) -> str:
     """A note such as "User likes figs" or "Allergic to figs", as the user might have said it."""
+    text = re.sub(r"^(?=(?:name|age|favou?rite [\w ]+|birthday) is )", "my ", text, flags=re.IGNORECASE)
+    text = re.sub(r"^(?=allergic )", "is ", text, flags=re.IGNORECASE)
     text = re.sub(r"^(?:the )?user(?:['’]s)? (?=name|age|job)|^(?:the )?user['’]s ", "my ", text, flags=re.IGNORECASE)
     match = re.match(
-        r"(?:(?:the )?user )?(is|has|does|(?:(?:dis)?like|love|hate|enjoy|prefer|live|work|take)s"
+        r"(?:(?:the )?user )?(is|has|does|(?:(?:dis)?like|love|hate|enjoy|prefer|live|work|take|play|own|want)s"
         r"|(?<=user )\w+[^\Ws]s(?<!was)(?<!always))\b",
         text,
         re.IGNORECASE,

@@ -8,6 +8,10 @@ from pydantic import ValidationError
 from zifamem.records.errors import InvalidInputError
 
 
+class UnknownFormatError(InvalidInputError):
+    """The file is not one that can be imported, so its message should list those that can."""
+
+
 @contextmanager
 def at_place(place: str) -> Iterator[None]:
     try:
@@ -17,4 +21,4 @@ def at_place(place: str) -> Iterator[None]:
         path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"]).lstrip(".")
         raise InvalidInputError(f"{place}, {path or 'the whole'}: {first['msg']}.") from None
     except InvalidInputError as error:
-        raise InvalidInputError(f"{place}: {error}") from None
+        raise type(error)(f"{place}: {error}") from None

@@ -28,7 +28,7 @@ from zifamem.storage.search_data import SearchData
 from zifamem.text.secrets import secret_spans
 from zifamem.text.segments import sentence_spans
 from zifamem.text.terms import term_set
-from zifamem.transfer.file_errors import at_place
+from zifamem.transfer.file_errors import UnknownFormatError, at_place
 
 # The SDK words its memories as "User life event: …" or "User age is …".
 _LABEL = re.compile(r"^User (?:[a-z ]{3,20}: |(?:name|age) is |(?:dis)?likes |works as |lives in )")
@@ -101,6 +101,8 @@ class SdkImporter:
         """Returns how many turns and memories were added."""
         with at_place(place):
             store = _Store.model_validate(document)
+            if not (store.turns or store.memories or "summaries" in document):
+                raise UnknownFormatError("It holds no turn and no memory.")
             ended = [
                 (check_pair(user_id or item.user_id, item.agent_id), str(item.session_id)) for item in store.summaries
             ]

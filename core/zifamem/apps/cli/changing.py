@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from zifamem.apps.cli.options import Agent, AnyUser, AsJson, Config, Store, User, Yes, confirm, open_memory
-from zifamem.apps.cli.output import print_json, print_text, working
+from zifamem.apps.cli.options import Agent, AnyUser, AsJson, Config, Store, User, Yes, confirm, key_values, open_memory
+from zifamem.apps.cli.output import print_json, print_text, progress_bar, working
 from zifamem.records.errors import InvalidInputError
 
 app = typer.Typer()
@@ -19,13 +19,21 @@ def remember(
     agent: Agent = "default",
     category: str | None = None,
     pinned: bool = False,
+    expires_at: Annotated[str | None, typer.Option(help="When it stops being true, such as 2027-06-01T18:00.")] = None,
+    metadata: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="Can be repeated.")] = None,
     store: Store = None,
     config: Config = None,
     as_json: AsJson = False,
 ) -> None:
     """Add a memory."""
+    from zifamem.transfer.times import read_time
+
+    given = {key: values[0] for key, values in key_values(metadata).items()}
     with open_memory(store, config, create=True) as memory:
-        record = memory.remember(user_id=user, agent_id=agent, text=text, category=category, pinned=pinned)
+        expiry = read_time(expires_at, memory.review(user_id=user, agent_id=agent).zone())
+        record = memory.remember(
+            user_id=user, agent_id=agent, text=text, category=category, pinned=pinned, metadata=given, expires_at=expiry
+        )
     return print_json(record) if as_json else print(f"Remembered as {record.memory_id} ({record.category}).")
 
 
@@ -84,9 +92,9 @@ def import_file(
     config: Config = None,
     as_json: AsJson = False,
 ) -> None:
-    """Import an export, the published SDK's JSON store, or a chat log (which needs --user)."""
+    """Import our export, a chat log, or a file from ChatGPT, SillyTavern, LangChain or Mem0."""
     if not path.is_file():
         raise InvalidInputError(f"There is no file {path}.")
-    with open_memory(store, config, create=True) as memory, working("Importing"):
-        added = memory.import_file(path, user, agent_id=agent)
+    with open_memory(store, config, create=True) as memory, progress_bar("Importing") as progress:
+        added = memory.import_file(path, user, agent_id=agent, progress=progress)
     return print_json(added) if as_json else print_text(f"Imported {added.turns} turns and {added.memories} memories.")

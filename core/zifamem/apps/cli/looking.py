@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from zifamem.apps.cli.options import Agent, AnyUser, AsJson, Config, Store, User, open_memory
+from zifamem.apps.cli.options import Agent, AnyUser, AsJson, Config, Store, User, Where, key_values, open_memory
 from zifamem.apps.cli.output import print_json, print_table, print_text
 from zifamem.records.errors import InvalidInputError
 from zifamem.records.inputs import DEFAULT_TOKENS
@@ -19,6 +19,7 @@ def inspect(
     user: AnyUser = None,
     agent: Agent = "default",
     history: Annotated[bool, typer.Option("--history", help="Include what is no longer true.")] = False,
+    where: Where = None,
     store: Store = None,
     config: Config = None,
     as_json: AsJson = False,
@@ -32,7 +33,7 @@ def inspect(
                 if as_json
                 else print_table(["user", "agents"], [(name, ", ".join(agents)) for name, agents in users.items()])
             )
-        memories = memory.list_memories(user_id=user, agent_id=agent, history=history)
+        memories = memory.list_memories(user_id=user, agent_id=agent, history=history, where=key_values(where))
         if as_json:
             return print_json({"profile": memory.get_profile(user_id=user, agent_id=agent), "memories": memories})
     rows = [
@@ -48,13 +49,14 @@ def recall(
     user: User,
     agent: Agent = "default",
     top_k: int = 10,
+    where: Where = None,
     store: Store = None,
     config: Config = None,
     as_json: AsJson = False,
 ) -> None:
     """Search a user's memories and turns."""
     with open_memory(store, config) as memory:
-        results = memory.recall(user_id=user, agent_id=agent, query=query, top_k=top_k)
+        results = memory.recall(user_id=user, agent_id=agent, query=query, top_k=top_k, where=key_values(where))
     if as_json:
         return print_json(results)
     rows = [
@@ -104,7 +106,7 @@ def export(
         return print_json(data)
     try:
         output.touch(mode=0o600, exist_ok=False)
-        output.write_text(json.dumps(data, indent=2), encoding="utf-8")
+        output.write_text(json.dumps(data, indent=2, ensure_ascii=False), encoding="utf-8", errors="backslashreplace")
     except OSError as error:
         raise InvalidInputError(f"Cannot write {output}: {error.strerror}.") from None
     return None

@@ -1,5 +1,7 @@
 """Options that several commands share, and opening the store that they name."""
 
+import json
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,7 +18,24 @@ User = Annotated[str, typer.Option("--user", "--user-id", help="Whose memory.")]
 AnyUser = Annotated[str | None, typer.Option("--user", "--user-id", help="Whose memory.")]
 Agent = Annotated[str, typer.Option("--agent", "--agent-id", help="Which companion's.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KEY=VALUE", help="Only what has this metadata. Repeat a key for any of several."),
+]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Don't ask first.")]
+
+
+def key_values(given: list[str] | None) -> dict[str, list[Any]]:
+    """Text on a command line has no type, so "n=3" matches the number and the string."""
+    values: dict[str, list[Any]] = {}
+    for key, equals, text in (item.partition("=") for item in given or ()):
+        if not (key and equals):
+            raise InvalidInputError("Write each as KEY=VALUE, such as app=diary.")
+        values.setdefault(key, []).append(text)
+        with suppress(ValueError):
+            typed = json.loads(text)
+            values[key] += [] if isinstance(typed, dict | list) else [typed]
+    return values
 
 
 def given_settings(store: str | None, config: Path | None) -> dict[str, Any]:

@@ -88,8 +88,8 @@ class Visit:
         given = urlencode(self.scope | {key: value for key, value in query.items() if value})
         return f"{root_of(self.request)}{path}?{'&'.join(filter(None, [kept, given]))}"
 
-    def said_url(self, turn: int) -> str:
-        return self.url(f"/said/{turn}")
+    def said_url(self, turn: int, agent_id: str = "") -> str:
+        return self.url(f"/said/{turn}", agent=agent_id)
 
     def day(self, at: datetime) -> str:
         local = at.astimezone(self.zone)
