@@ -1,79 +1,83 @@
-"""ZifaMem beside its peers, in one run. Every system gets the same messages, and no system sees one twice."""
+"""ZifaMem beside its peers, in one process with their calls interleaved. No system sees a message twice."""
 
 import argparse
 import logging
 import os
 import sys
 import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from common import chat_of, milliseconds, print_table, read_corpus
+from common import chat_of, print_table, read_corpus
 
-_ROUNDS = 60
+Times = dict[str, dict[str, tuple[float, float]]]  # by system and measure: wall and CPU milliseconds
+
+
+def timed(action: Callable[[], object], settle: Callable[[], object]) -> tuple[float, float]:
+    """The caller's wait, and the CPU time of every thread until what it left for later is done."""
+    wall, cpu = time.perf_counter(), time.process_time()
+    action()
+    wall = time.perf_counter() - wall
+    settle()
+    return wall * 1000, (time.process_time() - cpu) * 1000
+
+
+def measure(corpus: Path, sizes: list[int], names: list[str], rounds: int, scratch: str) -> Times:
+    from systems import SYSTEMS
+
+    (lines, fresh), results = read_corpus(corpus), defaultdict(dict)
+    for size in sizes:
+        systems = {}
+        for name in (name for name in SYSTEMS if name.startswith(tuple(names))):
+            print(f"{name}, {size} turns", file=sys.stderr)
+            systems[name] = system = SYSTEMS[name](Path(tempfile.mkdtemp(dir=scratch)))
+            wall, cpu = timed(partial(system.fill, chat_of(lines, size)), system.settle)
+            results[name][f"Import a turn, {size:,}"] = wall / size, cpu / size
+            system.chat("Good morning, how are you?", "Very well, thank you.")
+        for kind, messages in (("Recall", 1), ("Chat turn", 2)):
+            samples = defaultdict(list)
+            for _ in range(rounds):
+                said = list(islice(fresh, messages))
+                for name, system in systems.items():
+                    action = partial(system.search if kind == "Recall" else system.chat, *said)
+                    samples[name].append(timed(action, system.settle))
+            for name, taken in samples.items():
+                results[name][f"{kind}, {size:,}"] = tuple(np.median(taken, axis=0).tolist())
+    return results
+
+
+def report(results: Times) -> None:
+    columns = list(results["ZifaMem"])
+    rows = [[name, *(f"{wall:.1f} ({cpu:.1f})" for wall, cpu in row.values())] for name, row in results.items()]
+    leads = {
+        "Times faster than the fastest Mem0": ("ZifaMem", "Mem0"),
+        "Times faster, both on Chroma": ("ZifaMem, Chroma", "Mem0, Chroma"),
+        "Times faster, both on Qdrant": ("ZifaMem, Qdrant", "Mem0, Qdrant"),
+    }
+    for label, (ours, theirs) in leads.items():
+        if ours in results and (peers := [row for name, row in results.items() if name.startswith(theirs)]):
+            ratios = (min(row[column][0] for row in peers) / results[ours][column][0] for column in columns)
+            rows.append([label, *(f"**{ratio:.1f}**" for ratio in ratios)])
+    print_table(["Milliseconds: wall (CPU)", *columns], rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path, help="a Synthetic-Persona-Chat CSV, or LoCoMo's JSON")
-    parser.add_argument("--sizes", type=int, nargs="+", default=[600, 6000])
-    parser.add_argument("--skip", default="", help="leave out the peer whose name starts with this")
-    parser.add_argument("--chart", type=Path, help="draw the results to this image")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[600, 5882])
+    parser.add_argument("--systems", nargs="+", default=["ZifaMem", "Mem0"], help="how their names start; '' for all")
+    parser.add_argument("--rounds", type=int, default=60)
     options = parser.parse_args()
-    lines, fresh = read_corpus(options.corpus)
-    results: dict[str, dict[str, float]] = {}
+    logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["MEM0_DIR"] = scratch
-        from systems import SYSTEMS, shared_encoder
-
-        logging.disable(logging.WARNING)
-        for size in options.sizes:
-            turns, queries, said, replies = chat_of(lines, size), *(list(islice(fresh, _ROUNDS)) for _ in range(3))
-            for name, build in SYSTEMS.items():
-                if options.skip and name.startswith(options.skip):
-                    continue
-                print(f"{name}, {size} turns", file=sys.stderr)
-                shared_encoder(None).encode.cache_clear()
-                system, row = build(Path(tempfile.mkdtemp(dir=scratch))), results.setdefault(name, {})
-                row[f"Import a turn, {size:,}"] = milliseconds(partial(system.fill, turns)) / size
-                system.search("warming up")
-                row[f"Recall, {size:,}"] = float(
-                    np.median([milliseconds(partial(system.search, query)) for query in queries])
-                )
-                row[f"Chat turn, {size:,}"] = float(
-                    np.median([milliseconds(partial(system.chat, *pair)) for pair in zip(said, replies, strict=True)])
-                )
-                del system
-    columns = list(results["ZifaMem"])
-    peers = [row for name, row in results.items() if not name.startswith(("ZifaMem", "LangGraph"))]
-    lead = [f"**{min(row[column] for row in peers) / results['ZifaMem'][column]:.1f}×**" for column in columns]
-    print_table(
-        ["Milliseconds", *columns],
-        [
-            *([name, *row.values()] for name, row in results.items()),
-            ["ZifaMem's lead over the fastest peer that persists", *lead],
-        ],
-    )
-    if options.chart:
-        draw(results, [column for column in columns if not column.startswith("Import")], options.chart)
-
-
-def draw(results: dict[str, dict[str, float]], columns: list[str], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(3 + 2.2 * len(columns), 3.2), layout="constrained")
-    colours = ["#6242a8" if name.startswith("ZifaMem") else "#b5afbd" for name in results]
-    for axes, column in zip(figure.subplots(1, len(columns), sharey=True), columns, strict=True):
-        axes.bar_label(
-            axes.barh(list(results), [row[column] for row in results.values()], color=colours), fmt="%.1f", padding=2
-        )
-        axes.set(title=f"{column} turns (ms)", xticks=[], ylim=(len(results) - 0.5, -0.5))
-        axes.margins(x=0.25)
-        axes.spines[["top", "right", "bottom"]].set_visible(False)
-    figure.savefig(path, dpi=110)
+        report(measure(options.corpus, options.sizes, options.systems, options.rounds, scratch))
 
 
 if __name__ == "__main__":

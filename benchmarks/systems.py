@@ -1,4 +1,4 @@
-"""ZifaMem and its peers behind one interface, all with the same encoder, on one thread, with no cache."""
+"""ZifaMem and its peers behind one interface, all with the same model."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -22,9 +22,10 @@ from llama_index.core.memory import VectorMemoryBlock
 from llama_index.vector_stores.chroma import ChromaVectorStore
 
 from zifamem import ZifaMemory
-from zifamem.embedding.encoder import shared_encoder
+from zifamem.embedding.encoder import Encoder, shared_encoder
 
 Turn = dict[str, Any]
+_ENCODER = Encoder(recent_texts=0)
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,11 @@ class System:
     fill: Callable[[Sequence[Turn]], object]
     search: Callable[[str], object]
     chat: Callable[[str, str], object]  # record the user, get the context, record the reply
+    settle: Callable[[], object] = bool  # wait for what a call left for later
 
 
 def embed(text: str) -> list[float]:
-    return shared_encoder(None).encode.__wrapped__(text).vector.tolist()
+    return _ENCODER.encode(text).vector.tolist()
 
 
 class _Embedder(Embeddings):
@@ -68,6 +70,7 @@ def _peer(
 
 
 def zifamem(folder: Path, backend: str = "builtin") -> System:
+    shared_encoder.cache_clear()  # each has an encoder of its own, so that none gains by another's cache
     memory = ZifaMemory(
         store=folder / "memory.db", vectors=backend if backend == "builtin" else f"{backend}:///{folder}/index"
     )

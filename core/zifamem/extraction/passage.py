@@ -20,7 +20,8 @@ _AGENT_CLAIM = re.compile(
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _MAX_PASSAGES = 24
 _ONLY_ENGLISH = frozenset(
-    "i im my the and you with it its that for this our ive have of not but she shes hes they lol".split()  # noqa: SIM905
+    "i im my the and you with it its that for this our ive have of not but she shes hes they lol "  # noqa: SIM905
+    "thats theres his ill".split()
 )
 
 

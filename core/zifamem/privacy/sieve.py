@@ -14,10 +14,8 @@ from zifamem.records.memories import MemoryRecord
 from zifamem.text.segments import Span, clause_spans, sentence_spans
 from zifamem.text.terms import TERM, term_set
 
-# How sure the judge must be: anywhere, and of what the agent said soon after it was told.
-_SURE, _SOON_AFTER = 0.6, 0.1
-_NAMED = 0.45  # and of a sentence that holds all of the subject's words
-_BEYOND_DOUBT = 0.9
+# What a sentence needs: the judge's odds, and a cosine with the fact. The fewer words they share, the more of both.
+_ALL_OF_THE_SUBJECT, _SOON_AFTER, _SEVERAL_WORDS, _LITTLE = (0.13, 0.33), (0.05, 0.2), (0.7, 0.48), (0.9, 0.58)
 _NAMING = re.compile(r"\b(?:called|named|name is) ((?:[A-Z][\w-]+ ?){1,3}|[\w-]+$)")
 _FACTS_A_SENTENCE = 3
 _BARE_WORDS = 3
@@ -38,7 +36,9 @@ class Fact:
         name = memory.value if memory.kind == Kind.NAME else named[1] if named else ""
         names = term_set(" ".join(word for word in name.split() if not encoder.is_common(word)))
         words = memory.evidence[0].quote if memory.evidence else memory.words
-        return cls(memory.text, words, roots_of(subject_terms(memory)), roots_of(term_set(memory.words)), names)
+        # Who it is about doesn't set it apart from all else that is said of them.
+        subject = subject_terms(memory) | term_set(memory.words * bool(memory.entities and not memory.value))
+        return cls(memory.text, words, roots_of(subject), roots_of(term_set(memory.words)), names)
 
     @classmethod
     def of_words(cls, words: str) -> "Fact":
@@ -99,11 +99,16 @@ class Sieve:
             return True
         roots = roots_of(stems)
         likely = sorted(self._sharing(roots), key=lambda fact: -fact.overlap(roots))[:_FACTS_A_SENTENCE]
-        named = _BEYOND_DOUBT if self._strict else _SOON_AFTER if soon_after else _NAMED
-        return any(
-            self._odds(fact, words) >= (named if fact.subject <= roots else _SURE if fact in likely else _BEYOND_DOUBT)
-            for fact in (*likely, *alike)
-        )
+        for fact in (*likely, *alike):
+            if self._strict:
+                odds, cosine = _LITTLE
+            elif fact.subject <= roots:
+                odds, cosine = _SOON_AFTER if soon_after else _ALL_OF_THE_SUBJECT
+            else:
+                odds, cosine = _SEVERAL_WORDS if len(fact.roots & roots) > 1 else _LITTLE
+            if self._odds(fact, words, cosine) >= odds:
+                return True
+        return False
 
     def is_value(self, text: str) -> bool:
         """Whether a bare string, such as a tag or a tool's argument, is just what a fact is about."""
@@ -115,11 +120,14 @@ class Sieve:
             if fact.subject <= roots if self._strict else fact.overlap(roots) >= 0.5:
                 yield fact
 
-    def _odds(self, fact: Fact, words: str) -> float:
+    def _odds(self, fact: Fact, words: str, least_cosine: float) -> float:
         if (fact.text, words) not in self._answers:
             if self._allowance <= 0:
                 return 0
             self._allowance -= 1
+        if self._encoder.encode(fact.text).vector @ self._encoder.encode(words).vector < least_cosine:
+            return 0
+        if (fact.text, words) not in self._answers:
             self._answers[fact.text, words] = gives_away(fact.text, words, self._encoder)
         return self._answers[fact.text, words]
 

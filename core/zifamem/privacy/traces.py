@@ -26,7 +26,7 @@ from zifamem.text.terms import term_set
 Spans = Mapping[int, Sequence[Span]]  # by turn
 
 _SOON_TURNS = 40  # for the rest of a conversation, the agent may come back to what it was told there
-_ALIKE_TURNS, _ALIKE_COSINE = 8, 0.42
+_ALIKE_TURNS, _ALIKE_COSINE = 8, 0.55
 _FEW_FACTS = 12
 
 
