@@ -58,13 +58,18 @@ def written_examples(folder: str, names: str = "*") -> Iterator[Example]:
 
 def real_examples(part: str = "train") -> Iterator[Example]:
     for chat in labelled_chats(part):
-        conversation, flags = conversation_of(chat), ("story", *["correction"] * ("corrections" in chat))
+        conversation, flags = conversation_of(chat), ("story", "risk", *["correction"] * ("corrections" in chat))
         for at in chat.get("only", range(len(conversation))):
             message = conversation[at]
             earlier = _before(conversation, at)
             # A claim that leans on words out of reach would make a memory that no one could understand.
             labels = [label for label in message.labels if label.tier != "ref" or label.lead_in]
             yield Example(_with_lead_ins(replace(message, labels=labels), earlier), earlier, False, flags)
+
+
+def opening(example: Example) -> Example:
+    """Sometimes, an empty message with nothing before it. Otherwise only scenes start so, and many are grave."""
+    return replace(example, earlier=[]) if example.is_empty and random.random() < 0.15 else example
 
 
 def line_examples() -> Iterator[Example]:

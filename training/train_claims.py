@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 import markup
-from examples import Augmenter, Example, line_examples, real_examples, thinned, written_examples
+from examples import Augmenter, Example, line_examples, opening, real_examples, thinned, written_examples
 from head import (
     PRECISION,
     WEIGHTS,
@@ -207,7 +207,8 @@ def main() -> None:
     def epoch_examples() -> list[Example]:
         placed = map(augment.placed, [*random.sample(lines, len(lines) * 3 // 5), *random.sample(own, len(own) // 3)])
         written = [*thinned(talk, 0.5), *thinned(scenes, 1, 0.5), *placed]
-        usual = [*thinned(random.sample(real, len(real) * 2 // 3), 0.3), *doubted * 2, *map(augment, written)]
+        heard = map(opening, thinned(random.sample(real, len(real) * 2 // 3), 0.3))
+        usual = [*heard, *doubted * 2, *map(augment, written)]
         examples = [*random.sample(usual, int(len(usual) * options.share)), *map(augment, thinned(new, 0.8, 0.8))]
         encodings.prepare(examples, lasting)
         return examples

@@ -37,7 +37,8 @@ from zifamem.storage.ledgers import Ledgers
 from zifamem.storage.stores import InMemoryStore, open_database
 from zifamem.storage.vectors import Vectors
 from zifamem.storage.work import Job
-from zifamem.text.prompt_safety import estimate_tokens
+from zifamem.text.prompt_safety import token_estimator
+from zifamem.text.recent import forget_recent
 from zifamem.transfer.importing import Importer
 from zifamem.transfer.restore import restore_export
 from zifamem.transfer.sdk_store import SdkImporter
@@ -54,7 +55,7 @@ class Runtime:
             raise ConfigError(f"Unknown signal: {min(unknown)}. Valid ones: {', '.join(signal_names())}.")
         extractor = build_extractor(settings)
         self.encoder = shared_encoder(settings.model_dir and settings.model_dir.expanduser().absolute())
-        self.count_tokens = settings.count_tokens or partial(estimate_tokens, frequent=self.encoder.frequent_words)
+        self.count_tokens = settings.count_tokens or token_estimator(self.encoder.frequent_words)
         with ExitStack() as opened:
             self._open_store(opened)
             self._connect_subjects(extractor)
@@ -76,6 +77,10 @@ class Runtime:
             except Exception as failure:  # the app's callback must not lose the turn that it is being told about
                 logger.error("on_error failed: %s", describe(failure))
 
+    def _clear_caches(self) -> None:
+        self.encoder.encode.cache_clear()
+        forget_recent()
+
     def _open_store(self, opened: ExitStack) -> None:
         """What the app passed in ready-made is the app's to close."""
         settings, now = self.settings, self.clock.now
@@ -94,7 +99,7 @@ class Runtime:
             self.clock,
             self.backlog,
             cache_bytes=settings.cache_mb << 20,
-            on_erasure=self.encoder.encode.cache_clear,
+            on_erasure=self._clear_caches,
             sharing=settings.share_across_agents,
         )
         self.read, self.write = self.ledgers.read, self.ledgers.write

@@ -6,6 +6,7 @@ from datetime import datetime
 import numpy as np
 
 from zifamem.affect.field import AffectState, affect_of, appraise, slow_mood
+from zifamem.embedding.encoder import dots
 from zifamem.embedding.space import Calibration
 from zifamem.records.kinds import KIND_CODES, Kind
 from zifamem.storage.ledger import Ledger
@@ -26,7 +27,7 @@ def current_affect(
     state = affect_of([turn.emotion for turn in turns], mood_at(working_set, at))
     if not (turns and calibration):
         return state
-    similarity = calibration.similarity(working_set.vectors @ working_set.vectors[recent[-1]])
+    similarity = calibration.similarity(dots(working_set.vectors, working_set.vectors[recent[-1]]))
     goals = np.isin(table["kind"], [KIND_CODES[Kind.GOAL], KIND_CODES[Kind.PLAN]]) & table["present"] & ~table["past"]
     familiarity, nearest_goal = (float(similarity[which].max(initial=0)) for which in (rows[:-1], goals))
     personal = FIRST_PERSON.search(turns[-1].text.lower()) is not None

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from zifamem.affect.emotion_head import mood_word
-from zifamem.embedding.encoder import Encoder
+from zifamem.embedding.encoder import Encoder, dots
 from zifamem.embedding.space import Calibration
 from zifamem.facts.comparison import Bearing, bearing_of, says_more
 from zifamem.facts.reconcile import order_said, overrule
@@ -152,7 +152,7 @@ def _matches(working_set: WorkingSet, calibration: Calibration, old: Rows, new: 
     numbers, matches = working_set.rows["number"], []
     vectors = working_set.vectors[old]
     for row in new.tolist() if len(old) else ():
-        similarity = calibration.similarity(vectors @ working_set.vectors[row]) * (numbers[old] < numbers[row])
+        similarity = calibration.similarity(dots(vectors, working_set.vectors[row])) * (numbers[old] < numbers[row])
         close = np.flatnonzero(similarity >= floor)
         matches += [
             (int(numbers[old[at]]), int(numbers[row]), float(similarity[at]))

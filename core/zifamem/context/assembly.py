@@ -56,9 +56,10 @@ def build_context(
         search = _as_seen_from(search, request, messages, recent, idle_gap)
         seen = _in_view(search)
         showable = _showable(search) & ~seen
-        quoter = Quoter(search, showable)
         numbers = standing_numbers(working_set, search.muted, current.number if current else 0, only_boundaries=paused)
-        standing = working_set.memories(search.ledger, numbers)
+        standing, rows = working_set.memories(search.ledger, numbers), list(map(working_set.row_of, numbers))
+        seen[rows], showable[rows] = True, False
+        quoter = Quoter(search, showable)
         every_line = [
             *(lines.standing_line(memory, quoter.local(memory).date()) for memory in standing),
             *lines.instruction_lines(Section.RULES, request.rules),
@@ -66,8 +67,6 @@ def build_context(
         ]
         if paused:
             return MemoryContext(build_profile(*ids, standing), every_line)
-        rows = [working_set.row_of(number) for number in numbers]
-        seen[rows], showable[rows] = True, False
         quotes, results = Quotes(search, quoter, showable), run_search(search)
         earlier = arrival.earlier_conversations(search, current, idle_gap)
         recalled = list(quotes.recalled(results, seen))

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from zifamem.context.lines import standing_line
-from zifamem.context.people import Person, dead_of, keywords_of
+from zifamem.context.people import Person, dead_of
 from zifamem.context.prompt import ONLY_IF_NEEDED, Line, Reason, Section
 from zifamem.context.quoting import Quoter
 from zifamem.recall.search import Search
 from zifamem.records.kinds import KIND_CODES, Kind
 from zifamem.records.memories import MemoryRecord
+from zifamem.text.terms import keywords_of
 
 _UNALTERED = (Section.BOUNDARIES, Section.RULES, Section.DIRECTIVES, Section.CONVERSATION)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from zifamem.affect.strength import turn_worth
-from zifamem.embedding.encoder import Floats
+from zifamem.embedding.encoder import Floats, dots
 from zifamem.recall.candidates import Mask
 from zifamem.recall.features import strength_of
 from zifamem.records.kinds import BOUNDARIES, DERIVED, KIND_CODES, Kind
@@ -36,20 +36,33 @@ def worth_of_rows(working_set: WorkingSet, showable: Mask) -> Floats:
     return worth
 
 
-def most_telling(working_set: WorkingSet, worth: Floats, among: Mask, count: int) -> list[tuple[int, float]]:
+def most_telling(working_set: WorkingSet, worth: Floats, among: Mask, count: int) -> dict[int, float]:
     """Each row with its worth, which is less if a later or worthier one is on the same subject."""
     rows: Rows = np.flatnonzero(among & (worth >= _LEAST))
     rows = rows[np.argsort(-worth[rows], kind="stable")[: 2 * count]]
-    vectors, at, own = working_set.vectors[rows], working_set.rows["at"][rows], worth[rows]
+    at, own = working_set.rows["at"][rows], worth[rows]
     rivals = own[None, :] * np.where(at[None, :] > at[:, None], 1.5, 1) > own[:, None] * np.where(
         at[:, None] > at[None, :], 1.5, 1
     )
-    closest = ((vectors @ vectors.T) * rivals).max(axis=1, initial=0)
+    closest = (_cosines(working_set, rows, count) * rivals).max(axis=1, initial=0)
     own = own * np.clip(1 - (closest - _SAME_SUBJECT) / 0.35, 0, 1)
     order = np.argsort(-own, kind="stable")[:count]
-    return [
-        (row, value) for row, value in zip(rows[order].tolist(), own[order].tolist(), strict=True) if value >= _LEAST
-    ]
+    order = order[own[order] >= _LEAST]
+    return dict(zip(rows[order].tolist(), own[order].tolist(), strict=True))
+
+
+def _cosines(working_set: WorkingSet, rows: Rows, key: int) -> Floats:
+    """Among these rows. Most were compared for the last context too, under the same key."""
+    places, before = working_set.notes.get(("cosines", key), ({}, np.zeros((1, 1), np.float32)))
+    known = np.array([places.get(row, -1) for row in rows.tolist()], np.intp)
+    cosines: Floats = before.take(known, 0).take(known, 1)
+    if len(new := np.flatnonzero(known < 0)):
+        vectors = working_set.vectors[rows]
+        cosines[new] = dots(vectors[new, None], vectors)
+        cosines[:, new] = cosines[new].T
+    if len(rows):
+        working_set.notes["cosines", key] = {row: place for place, row in enumerate(rows.tolist())}, cosines
+    return cosines
 
 
 def last_turn_rows(working_set: WorkingSet, conversation: int, count: int) -> list[int]:

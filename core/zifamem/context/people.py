@@ -9,7 +9,7 @@ from zifamem.recall.candidates import Mask
 from zifamem.records.kinds import KIND_CODES, Kind
 from zifamem.records.memories import MemoryRecord
 from zifamem.storage.working_set import SPEAKERS, TURN, Rows, WorkingSet
-from zifamem.text.terms import term_ids, terms
+from zifamem.text.terms import keywords_of, term_ids, terms
 from zifamem.text.topics import MANY
 
 # A person is the ids of the keywords that mean them: a name, and a relation while only they have it.
@@ -80,10 +80,6 @@ def dead_of(working_set: WorkingSet, loss: MemoryRecord) -> Person:
 def word_for(person: Person, text: str) -> str:
     """How the text names them."""
     return next((word for word in re.findall(r"\w+", text[:2000]) if not person.isdisjoint(keywords_of(word))), "")
-
-
-def keywords_of(text: str) -> list[int]:
-    return term_ids(terms(text))
 
 
 def _person(working_set: WorkingSet, term: int) -> Person:

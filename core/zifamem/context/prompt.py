@@ -1,7 +1,7 @@
 """The context that a model sees: lines under headings, cut to a budget by dropping the least useful."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
@@ -69,6 +69,7 @@ class MemoryContext:
     l4_profile: UserProfile
     lines: Sequence[Line] = ()
     last_conversation: int = field(default=0, repr=False)  # whose excerpts stand under the summaries' heading
+    _sections: dict[Section, str] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def l1_turns(self) -> list[ConversationTurn]:
@@ -116,6 +117,11 @@ class MemoryContext:
             kept.pop()
 
     def _prompt(self, wanted: Collection[Section]) -> str:
+        if not self._sections:
+            self._sections.update(self._laid_out())
+        return "\n\n".join(filter(None, map(self._sections.get, wanted)))
+
+    def _laid_out(self) -> dict[Section, str]:
         texts: dict[Section, list[str]] = defaultdict(list)
         excerpts: dict[Section, list[Excerpt]] = defaultdict(list)
         told: dict[int, list[Span]] = defaultdict(list)
@@ -126,8 +132,8 @@ class MemoryContext:
                 excerpts[_section_of(excerpt, self.last_conversation)].append(excerpt)
             for turn, start, end in line.tells:
                 told[turn].append((start, end))
-        sections = ([section, *laid_out(excerpts[section], told), *texts[section]] for section in wanted)
-        return "\n\n".join("\n".join(rows) for rows in sections if len(rows) > 1)
+        rows = {section: [*laid_out(excerpts[section], told), *texts[section]] for section in {*texts, *excerpts}}
+        return {section: "\n".join([section, *rows[section]]) for section in rows if rows[section]}
 
 
 def _section_of(excerpt: Excerpt, last_conversation: int) -> Section:
@@ -158,12 +164,14 @@ class _Budget:
     def _take(self, wanted: Line) -> bool:
         if self._left < _SHORTEST_LINE and (wanted.text or wanted.excerpts):
             return False
-        lines = [*(line for line in wanted.needs if line not in self._kept), wanted]
-        parts = {key: text for line in lines for key, text in self._parts(line) if key not in self._labels}
-        if (cost := sum(self._count(text) + 1 for text in parts.values())) > self._left:
+        lines = [*(line for line in wanted.needs if line not in self._kept), wanted] if wanted.needs else [wanted]
+        costs: dict[object, int] = {}
+        for line in lines:
+            self._add_costs(line, costs)
+        if (cost := sum(costs.values()) + len(costs)) > self._left:
             return False
         self._left -= cost
-        self._labels.update(parts)
+        self._labels.update(costs)
         for line in lines:
             self._kept[line] = None
             for turn, start, end in line.tells:
@@ -172,15 +180,25 @@ class _Budget:
                 self._said[excerpt.source.number].append((excerpt.start, excerpt.end))
         return True
 
-    def _parts(self, line: Line) -> Iterator[tuple[object, str]]:
-        """The texts that it would add, each under a key that is the same wherever the text is shared."""
+    def _add_costs(self, line: Line, costs: dict[object, int]) -> None:
+        """Of the texts that it would add, each under a key that is the same wherever the text is shared."""
+        count, labels = self._count, self._labels
         if line.text:
-            yield from ((line.section, line.section + "\n"), (line, line.text))
+            costs[line] = count(line.text)
+            if line.section not in labels:
+                costs[line.section] = count(line.section + "\n")
         for excerpt in line.excerpts:
             source, section = excerpt.source, _section_of(excerpt, self._last_conversation)
-            if spans := unsaid(excerpt, self._said.get(source.number, ())):
+            if said := self._said.get(source.number):
+                if not (spans := unsaid(excerpt, said)):
+                    continue
                 words = " ".join(source.text[start:end] for start, end in spans)
-                yield section, section + "\n"
-                yield (section, day := source.at.date()), day_in_words(day, year=section not in self._labels)
-                yield source.number, f"- {source.role}"
-                yield (source.number, *spans), excerpt.mark + words + excerpt.note
+                costs[source.number, *spans] = count(excerpt.mark + words + excerpt.note)
+            else:
+                costs[source.number, (excerpt.start, excerpt.end)] = count(excerpt.shown)
+            if section not in labels:
+                costs[section] = count(section + "\n")
+            if (section, source.day) not in labels:
+                costs[section, source.day] = count(day_in_words(source.day, year=section not in labels))
+            if source.number not in labels:
+                costs[source.number] = count(f"- {source.role}")

@@ -1,6 +1,7 @@
 """The lines of the timeline: what bears on the message, how the last conversation went, and the life so far."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
 
 import numpy as np
 
@@ -48,12 +49,12 @@ class Quotes:
         named = self._people.meant_by(message, earlier)[:_NAMED]
         for person in named:
             about = word_for(person, " ".join([message, *earlier[:4]]))
-            yield from self._lines(self._people.introduction(person), lines.BEARS + 7, Reason.PERSON, about)
-            for place, row in enumerate(self._people.latest(person, 5)):
-                yield from self._lines([row], lines.BEARS + 7.5 - 3 * place, Reason.PERSON, about, goes_on=True)
+            yield from self._lines(self._people.introduction(person), [lines.BEARS + 7], Reason.PERSON, about)
+            priorities = count(lines.BEARS + 7.5, -3)
+            yield from self._lines(self._people.latest(person, 5), priorities, Reason.PERSON, about)
         recalled = self._people.named_in(" ".join(found.text for found in results[:3]))
         for person in [person for person in recalled if person not in named][:_NAMED]:
-            yield from self._lines(self._people.latest(person, 1), lines.BEARS + 1, Reason.PERSON, goes_on=True)
+            yield from self._lines(self._people.latest(person, 1), [lines.BEARS + 1], Reason.PERSON)
 
     def last_time(self, conversation: int) -> Iterator[Line]:
         """Its most telling words, and how it ended."""
@@ -61,9 +62,8 @@ class Quotes:
         ours = table["conversation"] == conversation
         ours |= ours[table["source"]]
         telling = most_telling(working_set, self._worth, ours, _FROM_LAST_TIME)
-        self._quoter.load(row for row, _ in telling)
-        for place, (row, _) in enumerate(telling):
-            yield from self._lines([row], lines.LAST_TIME + 8 - place * (0.5 if place < 6 else 1.5), Reason.LAST_TIME)
+        priorities = (lines.LAST_TIME + 8 - place * (0.5 if place < 6 else 1.5) for place in count())
+        yield from self._lines(list(telling), priorities, Reason.LAST_TIME)
         if ending := [row for row in last_turn_rows(working_set, conversation, _ENDING) if self._showable[row]]:
             excerpts = [excerpt for row in ending for excerpt in self._quoter.ending(row)]
             yield Line(Section.SUMMARIES, lines.LAST_TIME + 6, excerpts=excerpts, reason=Reason.LAST_TIME)
@@ -74,22 +74,20 @@ class Quotes:
             rows = [*self._people.introduction(person), *self._people.latest(person, 1)]
             worth[rows] = np.maximum(worth[rows], 0.55)
         telling = most_telling(self._search.working_set, worth, self._showable, max_tokens // _TOKENS_A_LINE)
-        self._quoter.load(row for row, _ in telling)
-        for row, value in telling:
-            yield from self._lines([row], lines.LIFE + 25 * value, Reason.LIFE)
+        yield from self._lines(list(telling), (lines.LIFE + 25 * value for value in telling.values()), Reason.LIFE)
 
     def _lines(
-        self, rows: Sequence[int], priority: float, reason: Reason, about: str = "", *, goes_on: bool = False
+        self, rows: Sequence[int], priorities: Iterable[float], reason: Reason, about: str = ""
     ) -> Iterator[Line]:
-        working_set, table = self._search.working_set, self._search.working_set.rows
-        for row in rows:
-            if table["kind"][row] == TURN:
-                excerpts = self._quoter.turn(row, BACKGROUND, goes_on=goes_on)
-                yield Line(Section.MEMORIES, priority, excerpts=excerpts, reason=reason, about=about)
-            else:
-                for memory in working_set.memories(self._search.ledger, [int(table["number"][row])]):
-                    excerpts = self._quoter.memory(memory, BACKGROUND)
-                    yield Line(Section.MEMORIES, priority, excerpts=excerpts, memory=memory, reason=reason, about=about)
+        working_set, quoter, goes_on = self._search.working_set, self._quoter, reason is Reason.PERSON
+        table = working_set.rows[["kind", "number"]][rows].tolist()
+        found = working_set.memories(self._search.ledger, [number for kind, number in table if kind != TURN])
+        memories = {memory.number: memory for memory in found}
+        quoter.load(rows)
+        for row, (_, number), priority in zip(rows, table, priorities, strict=False):
+            memory = memories.get(number)
+            excerpts = quoter.memory(memory, BACKGROUND) if memory else quoter.turn(row, BACKGROUND, goes_on=goes_on)
+            yield Line(Section.MEMORIES, priority, excerpts=excerpts, memory=memory, reason=reason, about=about)
 
 
 def _is_weak(found: Recollection, place: int) -> bool:

@@ -1,9 +1,11 @@
 """Choose which words to show for a turn or memory: the passage that matters, and what it leans on."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, tzinfo
 from itertools import takewhile
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from zifamem.storage.working_set import NOWHERE, TURN
 from zifamem.text.prompt_safety import inert
 from zifamem.text.secrets import mask
 from zifamem.text.segments import Span, sentence_spans, shorten
-from zifamem.text.terms import term_ids, terms
+from zifamem.text.terms import keywords_of, terms
 
 # In characters: a passage that answers, one that is background, and what either leans on.
 ANSWER, BACKGROUND, _LEAD_IN = 460, 200, 140
@@ -30,21 +32,42 @@ _POINTS_BACK = re.compile(
 _CACHED_SOURCES = 2000
 
 
+class _Kept:
+    """What was worked out for earlier contexts. A conversation's excerpts go when any of its rows changes its state."""
+
+    def __init__(self, zone: tzinfo) -> None:
+        self.zone, self.states = zone, np.zeros(0, int)
+        self.sources: dict[int, Source] = {}
+        self.excerpts: dict[int, dict[object, list[Excerpt]]] = defaultdict(dict)
+
+    def follow(self, table: Any, showable: Mask) -> None:
+        states = showable + 2 * table["present"] + 4 * table["past"] + 8 * table["story"]
+        known = len(self.states)
+        changed = np.concatenate([np.flatnonzero(states[:known] != self.states), np.arange(known, len(table))])
+        for conversation in set(table["conversation"][np.concatenate([changed, table["source"][changed]])].tolist()):
+            self.excerpts.pop(conversation, None)
+        self.states = states
+
+
 class Quoter:
     """`showable` are the rows that may be quoted unasked: not withdrawn, off limits, outdated or in plain view."""
 
     def __init__(self, search: Search, showable: Mask) -> None:
         self._search, self._showable, self._table = search, showable, search.working_set.rows
-        notes = search.working_set.notes
-        if notes.get("sources", (None,))[0] != search.zone or len(notes["sources"][1]) > _CACHED_SOURCES:
-            notes["sources"] = search.zone, {}
-        self._sources: dict[int, Source] = notes["sources"][1]
+        kept: _Kept | None = search.working_set.notes.get("quoted")
+        if not kept or kept.zone != search.zone or len(kept.sources) > _CACHED_SOURCES:
+            kept = search.working_set.notes["quoted"] = _Kept(search.zone)
+        kept.follow(self._table, showable)
+        self._sources, self._excerpts = kept.sources, kept.excerpts
+        self._asked = frozenset(search.query.keywords)
 
     def load(self, rows: Iterable[int]) -> None:
         """Fetch these rows' turns and their neighbours in one query."""
         table, working_set = self._table, self._search.working_set
         near = np.fromiter(rows, np.intp)
         near = np.where(table["kind"][near] == TURN, near, table["source"][near])
+        if not len(near := near[[row != NOWHERE and row not in self._sources for row in near.tolist()]]):
+            return
         before = table["previous"][near]
         near = np.unique(np.concatenate([near, before, table["previous"][before], table["following"][near]]))
         missing = [row for row in near.tolist() if row and row not in self._sources]
@@ -58,6 +81,13 @@ class Quoter:
         return self.turn(row, length, goes_on=True)
 
     def turn(self, row: int, length: int, *, goes_on: bool = False) -> list[Excerpt]:
+        source = self._source(row)
+        kept, key = self._excerpts[source.conversation], (row, length, goes_on, self._asked & source.keywords)
+        if key not in kept:
+            kept[key] = self._turn(row, length, goes_on=goes_on)
+        return kept[key]
+
+    def _turn(self, row: int, length: int, *, goes_on: bool) -> list[Excerpt]:
         source, (start, end) = self._source(row), self._table[["start", "end"]][row].tolist()
         mark = STORY_MARK * bool(self._table["story"][row]) + PARTLY_PAST_MARK * bool(self._table["past"][row])
         excerpt = Excerpt(source, *self._passage(source.text, (start, end), None, length), mark)
@@ -79,6 +109,14 @@ class Quoter:
             text = shorten(memory.text if memory.is_quote else memory.attributed, _LONGEST_STATEMENT)
             speaker = memory.owner.capitalize() * memory.is_quote
             return [Excerpt(Source(memory.number, self.local(memory), speaker, text), 0, len(text), mark, note)]
+        source = self._source(row)
+        kept = self._excerpts[source.conversation]
+        key = memory.text, row, item.start, item.end, length, mark, note, self._asked & source.keywords
+        if key not in kept:
+            kept[key] = self._told(memory, item, row, length, mark, note)
+        return kept[key]
+
+    def _told(self, memory: MemoryRecord, item: Evidence, row: int, length: int, mark: str, note: str) -> list[Excerpt]:
         source, span = self._source(row), (item.start, item.end)
         if self._showable[row] and not memory.has_ended(self._search.at):
             passage = self._table[["start", "end"]][row].tolist()
@@ -102,8 +140,8 @@ class Quoter:
         sentences = [(start + passage[0], end + passage[0]) for start, end in sentence_spans(text[slice(*passage)])]
         if len(sentences) < 2 and (core is None or passage[1] - passage[0] <= length):
             return passage
-        stems = [terms(text[start:end]) for start, end in sentences]
-        matches = [len(self._search.query.keywords.keys() & term_ids(found)) for found in stems]
+        stems = [keywords_of(text[start:end]) for start, end in sentences]
+        matches = [len(self._asked.intersection(found)) for found in stems]
         asks = [text[end - 1] == "?" for _, end in sentences]
         if core is None:
             best = max(range(len(sentences)), key=lambda at: (matches[at], not asks[at], len(stems[at])))
@@ -166,7 +204,7 @@ class Quoter:
 
     def _row_at(self, turn: int, offset: int) -> int:
         rows = self._search.working_set.rows_of(turn)
-        return next((row for row in rows if offset < self._table["end"][row]), rows[-1] if rows else NOWHERE)
+        return next((row for row in rows[:-1] if offset < self._table["end"][row]), rows[-1] if rows else NOWHERE)
 
     def _source(self, row: int) -> Source:
         if row not in self._sources:

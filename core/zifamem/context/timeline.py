@@ -11,12 +11,14 @@ from operator import attrgetter, itemgetter
 from zifamem.text.prompt_safety import inert
 from zifamem.text.secrets import shortened_masks
 from zifamem.text.segments import Span, without
-from zifamem.text.terms import term_ids, terms
+from zifamem.text.terms import keywords_of
 
+_WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _BREAK = re.compile(r"[.!?\n]|(?<=[.!?])|$")
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Source:
     """A turn to quote from, or a memory that is not in anyone's own words."""
 
@@ -27,10 +29,22 @@ class Source:
     conversation: int = 0
     follows: int = 0  # the number of the turn just before it
 
-    @property
+    @cached_property
     def role(self) -> str:
         role = self.speaker.partition(" ")[0]
         return role if role in ("User", "Agent") else self.speaker
+
+    @cached_property
+    def day(self) -> date:
+        return self.at.date()
+
+    @cached_property
+    def place(self) -> tuple[float, int]:
+        return self.at.timestamp(), self.number
+
+    @cached_property
+    def keywords(self) -> frozenset[int]:
+        return frozenset(keywords_of(self.text))
 
 
 @dataclass(frozen=True)
@@ -46,24 +60,30 @@ class Excerpt:
         return self.source.text[self.start : self.end]
 
     @cached_property
-    def keywords(self) -> list[int]:
-        return term_ids(terms(self.words))
+    def keywords(self) -> tuple[int, ...]:
+        return keywords_of(self.words)
+
+    @cached_property
+    def shown(self) -> str:
+        """As it stands in a prompt, if nothing else of its turn does."""
+        return _words([self], ())
 
 
 def day_in_words(day: date, *, year: bool = True) -> str:
-    return f"{day:%a} {day.day} {day:%b}" + f" {day.year}" * year
+    return f"{_WEEKDAYS[day.weekday()]} {day.day} {_MONTHS[day.month - 1]}" + f" {day.year}" * year
 
 
 def laid_out(excerpts: Iterable[Excerpt], told: dict[int, list[Span]]) -> Iterator[str]:
     """A heading for each day, and a bullet for each run of turns. `told` is what the prompt says elsewhere."""
-    ordered = sorted(excerpts, key=lambda excerpt: (excerpt.source.at, excerpt.source.number, excerpt.start))
+    ordered = sorted(excerpts, key=attrgetter("source.place", "start"))
     row, last, introduced = "", None, dict[str, str]()
     for _, group in groupby(ordered, key=attrgetter("source.number")):
         pieces = list(group)
         source = pieces[0].source
-        if not (words := _words(pieces, told.get(source.number, ()))):
+        alone = len(pieces) == 1 and source.number not in told
+        if not (words := pieces[0].shown if alone else _words(pieces, told.get(source.number, ()))):
             continue
-        new_day = last is None or last.at.date() != source.at.date()
+        new_day = last is None or last.day != source.day
         goes_on = last is not None and not new_day and source.follows == last.number
         if goes_on and last and last.speaker == source.speaker:
             row += f" / {words}"

@@ -110,3 +110,9 @@ def _expose(layer: int) -> bytes:
     for number in (1, 12, 7):  # ValueInfoProto.name, in GraphProto.output, in ModelProto.graph
         message = bytes([number << 3 | 2, len(message)]) + message
     return message
+
+
+def dots(vectors: Floats, other: Floats) -> Floats:
+    """Unlike `@`, this wakes no BLAS threads, which would go on spinning and slow all that follows."""
+    products: Floats = np.vecdot(vectors, other)
+    return products

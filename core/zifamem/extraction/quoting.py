@@ -77,7 +77,7 @@ def quotes_of(passage: Passage, choices: Sequence[Choice]) -> list[Quote]:
     return quotes
 
 
-def _joined(choices: Sequence[Choice], text: str, sentences: list[Span]) -> list[Choice]:
+def _joined(choices: Sequence[Choice], text: str, sentences: Sequence[Span]) -> list[Choice]:
     joined: list[Choice] = []
     for choice in choices:
         shares_sentence = joined and choice.tagged.span[0] < _around(sentences, *joined[-1].tagged.span)[1]
@@ -118,7 +118,7 @@ def _goes_on_about_someone(choice: Choice) -> bool:
     return choice.kind in ABOUT_SOMEONE and not (tagged.relations or tagged.names)
 
 
-def _around(sentences: list[Span], start: int, end: int) -> Span:
+def _around(sentences: Sequence[Span], start: int, end: int) -> Span:
     touched = [span for span in sentences if span[0] < end and start < span[1]]
     return touched[0][0], touched[-1][1]
 

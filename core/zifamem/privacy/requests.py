@@ -10,8 +10,8 @@ from uuid import uuid4
 
 import numpy as np
 
-from zifamem.embedding.encoder import Encoder, Floats
-from zifamem.facts.judge import is_about
+from zifamem.embedding.encoder import Encoder, Floats, dots
+from zifamem.privacy.naming import ASKING, chances
 from zifamem.privacy.redaction import with_joint
 from zifamem.privacy.traces import Spans, Tracer, Traces, uncached_working_set
 from zifamem.privacy.withdrawal import withdraw
@@ -28,14 +28,10 @@ from zifamem.text.segments import Span, clause_spans, sentence_spans, without
 from zifamem.text.terms import term_set, terms
 from zifamem.text.topics import EVERYTHING, FIELDS
 
-# How sure the judge must be, and how far behind the likeliest thing another may be and still go.
-_LEAST, _SURE, _BEYOND_DOUBT, _BEHIND = 0.25, 0.6, 0.85, 0.2
-_BY_TOPIC, _FEW, _NAMING_WORDS = 0.6, 12, 3
-_ASKING = term_set(
-    "told tell said say mentioned mention shared wrote typed sent stored info information details part bit earlier "
-    "last message msg memory memories record records notes forget delete erase wipe remove "
-    "everything thing conversation chat whole entire today tonight"
-)
+# How likely the likeliest thing must be: if it is named, if it is only hinted at, and if "that" could mean another.
+_NAMED, _HINTED, _BEYOND_DOUBT = 0.2, 0.5, 0.8
+_ALSO, _BEHIND = 0.5, 0.25  # and any other, to go with it
+_NAMING_WORDS = 3
 _WHOLE_CONVERSATION = re.compile(r"\b(?:everything|all (?:of )?(?:that|this|it|i)|conversation|chat)\b", re.IGNORECASE)
 _JUST_NOW = re.compile(r"\b(?:just (?:said|told|wrote|typed)|today|tonight|this (?:chat|conversation))", re.IGNORECASE)
 _LOOK_BACK, _NEAREST = 6, 12
@@ -100,8 +96,8 @@ def _named(ledger: Ledger, turn: ConversationTurn, request: Claim, vector: Float
     topic, asked = request.value, turn.text[request.start : request.end]
     if re.search(EVERYTHING, topic.lower()) and not _JUST_NOW.search(asked):
         return _whole(ledger.turns.find(), [*ledger.memories.find(), *shared_with(ledger)])
-    if term_set(topic) - _ASKING or topic.istitle():
-        return _about_topic(ledger, turn, topic, vector, encoder, _LEAST)
+    if term_set(topic) - ASKING or topic.istitle():
+        return _about_topic(ledger, turn, topic, vector, encoder, _NAMED)
     if _WHOLE_CONVERSATION.search(asked):
         turns = ledger.turns.find(conversation=turn.conversation)
         cited = ledger.memories.with_evidence(ledger.memories.citing([said.number for said in turns]))
@@ -109,9 +105,9 @@ def _named(ledger: Ledger, turn: ConversationTurn, request: Claim, vector: Float
         return _whole(turns, here)
     # "Erase it" may mean something that the rest of its own message names.
     just_said = _just_said(ledger, turn)
-    if len(term_set(turn.text) - _ASKING) < _NAMING_WORDS and just_said:
+    if len(term_set(turn.text) - ASKING) < _NAMING_WORDS and just_said:
         return just_said
-    return _about_topic(ledger, turn, "", None, encoder, _BEYOND_DOUBT if just_said else _SURE) or just_said
+    return _about_topic(ledger, turn, "", None, encoder, _BEYOND_DOUBT if just_said else _HINTED) or just_said
 
 
 def _whole(turns: Sequence[ConversationTurn], memories: list[MemoryRecord]) -> _Named:
@@ -140,46 +136,42 @@ def _about_topic(
 ) -> _Named:
     """All that the request surely names, or else the one likeliest thing, if that reaches `least`."""
     kinds = [kind for pattern, kinds in FIELDS.items() if re.fullmatch(pattern, topic.lower()) for kind in kinds]
-    memories, turns = _candidates(ledger, turn, topic_terms(topic or turn.text) - _ASKING, vector)
-    message, latest = mask(turn.text), turn.created_at + _CLOCK_SKEW
-    wordings = [topic, *_other_wordings(topic, memories)] if topic else []
+    fields = ledger.memories.of_kinds(kinds, owner=Speaker.USER, story=turn.story) if kinds else []
+    fields += [memory for memory in shared_with(ledger) if memory.kind in kinds]
+    named = _Named([memory for memory in fields if memory.created_at <= turn.created_at + _CLOCK_SKEW])
+    wordings, options = options_for(ledger, turn, topic, vector)
+    odds = chances(mask(turn.text), wordings, [words for words, _ in options], encoder)
+    best = float(odds.max(initial=0))
+    least = max(least, best - _BEHIND, _ALSO if named else min(best, _ALSO))
+    for chance, (_, found) in zip(odds.tolist(), options, strict=True):
+        if chance >= least and isinstance(found, MemoryRecord):
+            named.memories.append(found)
+        elif chance >= least and isinstance(found, tuple):
+            named.said[found[0]].append(found[1])
+    return named
 
-    def chance(words: str) -> float:
-        """The topic says what is meant, and the rest of the message may say which."""
-        held, by_message = term_set(words), is_about(message, words, encoder)
-        tried = [wording for wording in wordings if wording is topic or term_set(wording) & held]
-        by_topic = max((is_about(wording, words, encoder) for wording in tried), default=by_message)
-        return _BY_TOPIC * by_topic + (1 - _BY_TOPIC) * by_message
 
-    scored: list[tuple[float, MemoryRecord | tuple[int, Span]]] = [
-        (chance(memory.text), memory)
-        for memory in memories
-        if memory.kind not in BOUNDARIES and memory.origin is not Origin.CONSOLIDATION and memory.created_at <= latest
-    ]
-    # Words that made a memory go or stay with it.
-    cited = defaultdict(list)
+def options_for(
+    ledger: Ledger, request: ConversationTurn, topic: str, vector: Floats | None
+) -> tuple[list[str], list[tuple[str, MemoryRecord | tuple[int, Span]]]]:
+    """Ways to put the topic, and the words of all that it may name: memories, and clauses that made none."""
+    memories, turns = _candidates(ledger, request, topic_terms(topic or request.text) - ASKING, vector)
+    latest, cited = request.created_at + _CLOCK_SKEW, defaultdict(list)
     for memory in ledger.memories.with_evidence(ledger.memories.citing([said.number for said in turns])):
         for item in memory.evidence:
             cited[item.turn].append((item.start, item.end))
-    scored += [
-        (chance(mask(said.text)[slice(*span)]), (said.number, span))
+    options: list[tuple[str, MemoryRecord | tuple[int, Span]]] = [
+        (memory.text, memory)
+        for memory in memories
+        if memory.kind not in BOUNDARIES and memory.origin is not Origin.CONSOLIDATION and memory.created_at <= latest
+    ]
+    options += [
+        (mask(said.text)[slice(*span)], (said.number, span))
         for said in turns
-        if said.number != turn.number and said.created_at <= latest
+        if said.number != request.number and said.created_at <= latest
         for span in _clauses(said.text, cited[said.number])
     ]
-    fields = ledger.memories.of_kinds(kinds, owner=Speaker.USER, story=turn.story) if kinds else []
-    fields += [memory for memory in shared_with(ledger) if memory.kind in kinds]
-    named = _Named([memory for memory in fields if memory.created_at <= latest])
-    best = max((odds for odds, _ in scored), default=0)
-    # Among many candidates, the best of them is likelier to be a chance match.
-    least = max(least, _SURE if named or len(scored) > _FEW else 0)
-    for odds, found in scored:
-        if odds >= max(least, min(best, _BEYOND_DOUBT) - _BEHIND):
-            if isinstance(found, MemoryRecord):
-                named.memories.append(found)
-            else:
-                named.said[found[0]].append(found[1])
-    return named
+    return [topic, *_other_wordings(topic, memories)] if topic else [], options
 
 
 def _candidates(
@@ -190,9 +182,9 @@ def _candidates(
     table, vectors = working_set.rows, working_set.vectors
     is_turn = table["kind"] == TURN
     own = (table["speaker"] == SPEAKERS["user"]) & (table["number"] > 0)
-    cosines = vectors @ vectors[working_set.row_of(request.number)]
+    cosines = dots(vectors, vectors[working_set.row_of(request.number)])
     if vector is not None and vectors.shape[1] == len(vector):
-        cosines = np.maximum(cosines, vectors @ vector)
+        cosines = np.maximum(cosines, dots(vectors, vector))
     found = mentions(working_set, stems) if stems else np.zeros(len(table), bool)
     for rows in (np.flatnonzero(is_turn & own), np.flatnonzero(~is_turn & own)):
         found[rows[np.argsort(-cosines[rows])[:_NEAREST]]] = True

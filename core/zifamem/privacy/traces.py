@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from zifamem.embedding.encoder import Encoder
+from zifamem.embedding.encoder import Encoder, dots
 from zifamem.facts.comparison import is_repeat
 from zifamem.privacy.copies import Copies
 from zifamem.privacy.redaction import with_joint
@@ -256,7 +256,7 @@ def _alike(ledger: Ledger, facts: Mapping[int, Fact]) -> dict[int, list[Fact]]:
     working_set, found = uncached_working_set(ledger), defaultdict(list)
     rows = np.flatnonzero(working_set.rows["kind"] == TURN)
     for number, fact in facts.items():
-        cosines = (working_set.vectors @ working_set.vectors[working_set.row_of(number)])[rows]
+        cosines = dots(working_set.vectors, working_set.vectors[working_set.row_of(number)])[rows]
         for at in np.argsort(-cosines)[:_ALIKE_TURNS].tolist():
             if cosines[at] >= _ALIKE_COSINE and working_set.rows["number"][rows[at]] > number:
                 found[int(working_set.rows["number"][rows[at]])].append(fact)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from zifamem.embedding.encoder import Floats
+from zifamem.embedding.encoder import Floats, dots
 from zifamem.embedding.space import Calibration
 from zifamem.recall.candidates import Mask
 from zifamem.records.kinds import BOUNDARIES, KIND_CODES, Kind, Role, kinds_with
@@ -70,7 +70,7 @@ def _near(working_set: WorkingSet, row: int, calibration: Calibration) -> Mask:
     """Rows are only ever added, so each is compared with the topic once."""
     known: Mask = working_set.notes.get(("near", row), np.zeros(0, bool))
     if len(known) < len(working_set.rows):
-        cosines = working_set.vectors[len(known) :] @ working_set.vectors[row]
+        cosines = dots(working_set.vectors[len(known) :], working_set.vectors[row])
         known = np.concatenate([known, (calibration.similarity(cosines) >= _ON_TOPIC) & (cosines != 0)])
         working_set.notes["near", row] = known
     return known

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from zifamem.embedding.encoder import Floats
+from zifamem.embedding.encoder import Floats, dots
 from zifamem.embedding.space import Calibration
 from zifamem.recall.query import Query
 from zifamem.storage.working_set import NOWHERE, TURN, Rows, WorkingSet
@@ -42,13 +42,15 @@ class Dense:
     def everywhere(self) -> Floats:
         if self._cosines is None:
             self._cosines = (
-                np.zeros(len(self._vectors), np.float32) if self.vector is None else self._vectors @ self.vector
+                np.zeros(len(self._vectors), np.float32) if self.vector is None else dots(self._vectors, self.vector)
             )
         return self._cosines
 
     def at(self, rows: NDArray[np.integer]) -> Floats:
-        lazily = self._cosines is None and self.vector is not None
-        cosines = self._vectors[rows] @ self.vector if lazily else self.everywhere()[rows]
+        if self._cosines is None and self.vector is not None:
+            cosines = dots(self._vectors[rows], self.vector)
+        else:
+            cosines = self.everywhere()[rows]
         return np.where(cosines == 0, np.float32(0), self.calibration.similarity(cosines))
 
     def with_neighbours(self, rows: Rows, before: Rows, after: Rows) -> Floats:
@@ -59,7 +61,7 @@ class Dense:
         joined += self._vectors[after]
         joined *= 0.5
         joined += self._vectors[rows]
-        return self.calibration.similarity(joined @ self.vector / np.sqrt(np.einsum("ij,ij->i", joined, joined) + 1e-9))
+        return self.calibration.similarity(dots(joined, self.vector) / np.sqrt(dots(joined, joined) + 1e-9))
 
     def typical(self) -> float:
         """What any row of this pair scores, related or not."""
@@ -70,7 +72,7 @@ class Dense:
 
     def genericness(self, rows: Rows) -> Floats:
         """How much more than the others each row is like everything that this pair says."""
-        likeness: Floats = self._vectors[rows] @ self._centre()
+        likeness: Floats = dots(self._vectors[rows], self._centre())
         likeness -= likeness.mean()
         likeness *= self.calibration.scale * self._trust()
         return likeness

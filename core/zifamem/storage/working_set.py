@@ -114,6 +114,7 @@ class WorkingSet:
         self.people: set[int] = set()  # every keyword that has named a person or pet, or their relation to the user
         self.notes: dict[Any, Any] = {}  # what stages work out from these rows, and keep while they last
         self._first_rows: dict[int, int] = {}
+        self._passages: dict[int, int] = {}  # of the records that have several
         self._session_ends: dict[int, int] = {}
         self._records: OrderedDict[int, Any] = OrderedDict()
         self._shared: dict[int, MemoryRecord] = {}
@@ -166,10 +167,8 @@ class WorkingSet:
         return row if not passage else row + passage if row and passage < len(self.rows_of(number)) else NOWHERE
 
     def rows_of(self, number: int) -> range:
-        first = last = self._first_rows.get(number, NOWHERE)
-        while first and last < len(self.rows) and self.rows["number"][last] == number:
-            last += 1
-        return range(first, last)
+        first = self._first_rows.get(number, NOWHERE)
+        return range(first, first + self._passages.get(number, 1) if first else first)
 
     def turns(self, ledger: Ledger, numbers: Sequence[int]) -> list[ConversationTurn]:
         return self._cached(numbers, ledger.turns.get)
@@ -296,7 +295,7 @@ class WorkingSet:
             "event_day": [day.toordinal() - 719_163 if day else 0 for day in raw["event_date"]],
         }
 
-    def _learn_alias(self, relation: list[str], name: list[str]) -> None:
+    def _learn_alias(self, relation: Sequence[str], name: Sequence[str]) -> None:
         """A relation leads to all who have it. A name leads back only while it is the one who does."""
         for related, named in zip(term_ids(relation), term_ids(name), strict=False):
             names = self.aliases.setdefault(related, set())
@@ -322,6 +321,7 @@ class WorkingSet:
             packed = np.frombuffer(blob, vector_type(self._vectors.shape[1]))
             self.vectors[start:end][embedded] = packed["values"] * packed["scale"][:, None]
         self._first_rows.update(zip(columns["number"], (start + np.cumsum(counts) - counts).tolist(), strict=True))
+        self._passages.update((columns["number"][at], int(counts[at])) for at in np.flatnonzero(counts > 1).tolist())
         keywords = np.frombuffer(b"".join([row.terms for row in batch]), TERM)
         self.postings.extend(keywords, np.repeat(np.arange(start, end, dtype=np.int32), passages["length"]))
 
@@ -339,6 +339,7 @@ class WorkingSet:
         self.rows["present"][span.start : span.stop] = False
         self.rows["number"][span.start : span.stop] = 0
         self._first_rows.pop(number, None)
+        self._passages.pop(number, None)
         self._records.pop(number, None)
 
     def _was_past(self, number: int) -> bool:

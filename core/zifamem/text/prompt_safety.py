@@ -1,7 +1,10 @@
 """Keep remembered text as text in a prompt, and count what it costs there."""
 
 import re
-from collections.abc import Container
+from collections.abc import Callable, Container
+from functools import cache, partial
+
+from zifamem.text.recent import recent
 
 # Brackets would let it forge a heading, close a tag or act in a template. Control and invisible characters could hide
 # it.
@@ -14,6 +17,7 @@ _LONG_WORD = re.compile(r" ([a-z]{6,})")
 _PIECE = re.compile(r"[A-Z]?[a-z]{1,5}|[A-Z]{1,2}|\d{1,2}|[^ ]| (?=\d)")
 
 
+@recent
 def inert(text: str) -> str:
     """The text on one line, with nothing that a prompt's reader would take for structure."""
     return " ".join(text.translate(_REPLACEMENTS).split())
@@ -26,3 +30,10 @@ def estimate_tokens(text: str, frequent: Container[str] = ()) -> int:
     """
     saved = sum((len(word) - 1) // 5 for word in _LONG_WORD.findall(text) if word in frequent)
     return len(_PIECE.findall(text)) - saved + (len(text.encode()) - len(text)) * 2 // 3
+
+
+@cache
+def token_estimator(frequent: frozenset[str]) -> Callable[[str], int]:
+    """`estimate_tokens` a line at a time, since most lines of a prompt were in the last one."""
+    of_line = recent(partial(estimate_tokens, frequent=frequent))
+    return lambda text: sum(map(of_line, lines := text.split("\n"))) + len(lines) - 1 if "\n" in text else of_line(text)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from zifamem.text.recent import recent
 from zifamem.text.segments import BETWEEN_CLAUSES, Span, sentence_spans, without
 
 MASK = "•"
@@ -53,7 +54,8 @@ _CROWD, _CROWD_CHARS = 20, 400  # so many labels so close together are a dump, w
 _MASKED = re.compile(f"{MASK}{{3,}}")
 
 
-def secret_spans(text: str) -> list[Span]:
+@recent
+def secret_spans(text: str) -> tuple[Span, ...]:
     spans = [match.span() for match in _BY_SHAPE.finditer(text)]
     spans += [match.span() for match in _CARD.finditer(text) if _is_card(match[0])]
     spans += [match.span() for match in _RANDOM_LOOKING.finditer(text) if _is_random(match[0])]
@@ -65,7 +67,7 @@ def secret_spans(text: str) -> list[Span]:
             spans.append((label.end(), following[0].start()))
         else:
             spans += _labelled(text, label)
-    return spans
+    return tuple(spans)
 
 
 def implied_secrets(text: str, earlier: Sequence[tuple[bool, str]]) -> list[Span]:
@@ -84,7 +86,7 @@ def implied_secrets(text: str, earlier: Sequence[tuple[bool, str]]) -> list[Span
         found += [(start, end) for start, end in odd if end - start in lengths]
         if not back and len(text.split()) <= 12 and (label := _awaited(said, own=own)):
             found += odd or (_bare_answer(text) if label["word"] else [])
-    stated = secret_spans(text) if found else []
+    stated = secret_spans(text) if found else ()
     return [span for span in found if without(span, stated)]
 
 
@@ -107,6 +109,7 @@ def covered(text: str, spans: Sequence[Span]) -> str:
     return "".join(characters)
 
 
+@recent
 def conceal(text: str) -> str:
     """Cover secrets and their length, for showing."""
     return shortened_masks(mask(text))

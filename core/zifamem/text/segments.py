@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from zifamem.text.recent import recent
+
 Span = tuple[int, int]
 
 # Scripts written without spaces: Thai, Lao, Myanmar, Khmer, kana and Han.
@@ -24,13 +26,14 @@ def word_spans(text: str) -> list[Span]:
     return [match.span() for match in _WORD.finditer(text)]
 
 
-def sentence_spans(text: str) -> list[Span]:
+@recent
+def sentence_spans(text: str) -> tuple[Span, ...]:
     spans, start = [], 0
     for gap in _SENTENCE_END.finditer(text):
         spans.append((start, gap.start()))
         start = gap.end()
     spans.append((start, len(text)))
-    return [(start, end) for start, end in spans if start < end]
+    return tuple((start, end) for start, end in spans if start < end)
 
 
 def clause_spans(text: str, sentence: Span) -> list[Span]:

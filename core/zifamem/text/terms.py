@@ -8,6 +8,7 @@ from zlib import crc32
 
 import Stemmer
 
+from zifamem.text.recent import recent
 from zifamem.text.segments import UNSPACED
 
 STOP_WORDS = frozenset(
@@ -63,22 +64,28 @@ def _start_of(word: str) -> str:
     return (r"(?<![a-z])" if "a" <= word[0] <= "z" else "") + re.escape(word)
 
 
-def terms(text: str) -> list[str]:
+@recent
+def terms(text: str) -> tuple[str, ...]:
     words = [_BASE_FORMS.get(word, word) for word in TERM.findall(fold(text)) if word not in STOP_WORDS]
     if not text.isascii():
         words = [piece for word in words for piece in _pieces(word)]
     if not hasattr(_local, "stemmer"):
         _local.stemmer = Stemmer.Stemmer("english", 0)  # not thread-safe; no cache, which would keep users' words
-    stems: list[str] = _local.stemmer.stemWords(words)
-    return stems
+    return tuple(_local.stemmer.stemWords(words))
 
 
+@recent
 def term_set(text: str) -> frozenset[str]:
     return frozenset(terms(text))
 
 
 def term_ids(stems: Iterable[str]) -> list[int]:
     return [crc32(stem.encode()) for stem in stems]
+
+
+@recent
+def keywords_of(text: str) -> tuple[int, ...]:
+    return tuple(term_ids(terms(text)))
 
 
 def overlap(first: frozenset[str], second: frozenset[str]) -> float:
