@@ -199,7 +199,7 @@ async def test_async_forms_give_the_same_results(memory):
     assert await memory.arecall(user_id="u", query="bees") == memory.recall(user_id="u", query="bees") != []
     methods = {name for name, _ in inspect.getmembers(ZifaMemory, inspect.isfunction) if name[0] != "_"}
     twins = {name for name in methods if inspect.iscoroutinefunction(getattr(ZifaMemory, name))}
-    assert {f"a{name}" for name in methods - twins - {"report", "transcript", "run_worker"}} == twins
+    assert {f"a{name}" for name in methods - twins - {"report", "review", "transcript", "run_worker"}} == twins
 
 
 def test_a_closed_memory_says_so(memory):

@@ -27,6 +27,7 @@ class ChromaIndex:
         self.location = location
         self._client: Callable[[], Any] = PerProcess(client) if callable(client) else only_here(client)
         self._collection: Any = None
+        self._is_shared = False
         self._opened, self._process = ExitStack(), os.getpid()
 
     @classmethod
@@ -81,10 +82,16 @@ class ChromaIndex:
             )
 
     def search(self, tenant: int, vector: Floats, limit: int) -> list[int]:
+        """The filter takes most of a search's time, so it is left out until another tenant turns up in one."""
+        where = {"tenant": tenant} if self._is_shared else None
         found = self._collection.query(
-            query_embeddings=vector[None], n_results=min(limit, _BATCH), where={"tenant": tenant}, include=[]
+            query_embeddings=vector[None], n_results=min(limit, _BATCH), where=where, include=[]
         )
-        return [int(point.partition(":")[2]) for point in found["ids"][0]]
+        points = [point.partition(":") for point in found["ids"][0]]
+        if not where and any(owner != str(tenant) for owner, _, _ in points):
+            self._is_shared = True
+            return self.search(tenant, vector, limit)
+        return [int(key) for _, _, key in points]
 
     def count(self, tenant: int) -> int:
         total = 0

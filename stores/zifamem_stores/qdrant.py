@@ -31,6 +31,8 @@ class QdrantIndex:
         self._client: Callable[[], QdrantClient] = PerProcess(client) if callable(client) else only_here(client)
         options = self._client().init_options
         self._is_local = bool(options.get("path")) or options.get("location") == ":memory:"
+        # Local mode filters point by point in Python, so it is not asked to until another tenant turns up in a search.
+        self._filters = not self._is_local
         # Local mode is not thread-safe.
         self._lock: AbstractContextManager[Any] = threading.Lock() if self._is_local else nullcontext()
         self._opened, self._process = ExitStack(), os.getpid()
@@ -87,11 +89,16 @@ class QdrantIndex:
                 self._client().delete(self._collection, models.FilterSelector(filter=_filter(tenant, records)))
 
     def search(self, tenant: int, vector: Floats, limit: int) -> list[int]:
+        only = _filter(tenant) if self._filters else None
         with self._lock:
             found = self._client().query_points(
-                self._collection, vector.tolist(), query_filter=_filter(tenant), limit=limit, with_payload=False
+                self._collection, vector.tolist(), query_filter=only, limit=limit, with_payload=False
             )
-        return [UUID(str(point.id)).int % (1 << _KEY_BITS) for point in found.points]
+        points = [divmod(int(str(point.id).replace("-", ""), 16), 1 << _KEY_BITS) for point in found.points]
+        if not only and any(owner != tenant for owner, _ in points):
+            self._filters = True
+            return self.search(tenant, vector, limit)
+        return [key for _, key in points]
 
     def count(self, tenant: int) -> int:
         with self._lock:

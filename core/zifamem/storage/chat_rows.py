@@ -8,6 +8,7 @@ from sqlalchemy import bindparam, select
 from zifamem.records.turns import Conversation, Message
 from zifamem.storage import schema
 from zifamem.storage.database import put
+from zifamem.storage.prepared import Prepared
 from zifamem.storage.rows import PairRows, owned
 
 _conversations = schema.conversations.c
@@ -17,7 +18,9 @@ class ConversationRows(PairRows[Conversation]):
     table = schema.conversations
     record = Conversation
 
-    _is_story = select(schema.stories).where(owned(schema.stories), schema.stories.c.session_id == bindparam("session"))
+    _is_story = Prepared(
+        select(schema.stories).where(owned(schema.stories), schema.stories.c.session_id == bindparam("session"))
+    )
     _latest_first: dict[str, Any] = {}  # noqa: RUF012
 
     def add(self, record: Conversation) -> Conversation:
@@ -42,7 +45,7 @@ class ConversationRows(PairRows[Conversation]):
         return self.where(schema.HAS_SET_ASIDE)
 
     def is_story(self, session_id: str) -> bool:
-        return self._pair.run(self._is_story, session=session_id).first() is not None
+        return any(self._pair.ask(self._is_story, session=session_id))
 
     def story_sessions(self) -> list[str]:
         return list(self._pair.run(select(schema.stories.c.session_id).where(owned(schema.stories))).scalars())
@@ -52,7 +55,7 @@ class ConversationRows(PairRows[Conversation]):
 
     def _latest(self, column: str, value: object, started_by: datetime, limit: int) -> list[Conversation]:
         if column not in self._latest_first:
-            self._latest_first[column] = (
+            self._latest_first[column] = Prepared(
                 self._select.where(_conversations[column] == bindparam("value"))
                 .where(_conversations.started_at <= bindparam("by"))
                 .order_by(_conversations.started_at.desc(), _conversations.number.desc())
@@ -74,7 +77,7 @@ class MessageRows(PairRows[Message]):
     def fleeting(self) -> list[Message]:
         return self.where(self.table.c.fleeting_since.is_not(None))
 
-    _any_fleeting = select(table.c.number).where(owned(table), table.c.fleeting_since.is_not(None)).limit(1)
+    _any_fleeting = Prepared(select(table.c.number).where(owned(table), table.c.fleeting_since.is_not(None)).limit(1))
 
     def any_fleeting(self) -> bool:
-        return self._pair.run(self._any_fleeting).first() is not None
+        return any(self._pair.ask(self._any_fleeting))

@@ -33,7 +33,10 @@ class Database(ABC):
             raise StoreError("This memory is closed. Open a new ZifaMemory.")
         try:
             with self._transaction(write=write) as connection:
-                yield connection
+                try:
+                    yield connection
+                except connection.dialect.loaded_dbapi.Error as error:  # from a `Prepared`
+                    raise store_error(error) from None
         except exc.DBAPIError as error:
             raise store_error(error.orig) from None
 

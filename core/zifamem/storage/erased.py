@@ -9,7 +9,10 @@ from zifamem.records.memories import MemoryRecord
 from zifamem.records.turns import ConversationTurn, Message
 from zifamem.storage import schema
 from zifamem.storage.database import put
+from zifamem.storage.prepared import AMONG, Prepared
 from zifamem.storage.rows import Pair, batches
+
+_AMONG_ERASED = Prepared(select(schema.erased).where(schema.erased.c.mark.in_(AMONG)))
 
 
 class ErasedTexts:
@@ -33,11 +36,9 @@ class ErasedTexts:
 
     def among(self, said: Iterable[tuple[str, str]]) -> set[tuple[str, str]]:
         """Those of these (text, turn id) that were erased."""
-        marks, column = {item: self._mark(*item) for item in said}, schema.erased.c.mark
+        marks = {item: self._mark(*item) for item in said}
         found = {
-            mark
-            for batch in batches(set(marks.values()))
-            for mark in self._pair.connection.scalars(select(column).where(column.in_(batch)))
+            row.mark for batch in batches(set(marks.values())) for row in self._pair.ask(_AMONG_ERASED, among=batch)
         }
         return {item for item, mark in marks.items() if mark in found}
 

@@ -16,12 +16,13 @@ from zifamem.storage.chat_rows import ConversationRows, MessageRows
 from zifamem.storage.database import upsert
 from zifamem.storage.erased import ErasedTexts
 from zifamem.storage.holds import Holds
+from zifamem.storage.prepared import Prepared
 from zifamem.storage.rows import Pair
 from zifamem.storage.searchable_rows import MemoryRows, TurnRows
 
 _pairs, _users = schema.pairs.c, schema.users.c
 _SPACE = select(schema.settings.c.value).filter_by(name="space_id").scalar_subquery()
-_FIND = (
+_FIND = Prepared(
     select(_pairs.id, _pairs.sequence, _pairs.epoch, _pairs.consolidated_to, _SPACE)
     .add_columns(
         _users.timezone,
@@ -31,8 +32,8 @@ _FIND = (
     .outerjoin(schema.users, _users.user_id == _pairs.user_id)
     .where(_pairs.user_id == bindparam("user"), _pairs.agent_id == bindparam("agent"))
 )
-_LOCK = _FIND.with_for_update(of=schema.pairs)
-_ADVANCE = update(schema.pairs).where(_pairs.id == bindparam("own"))
+_LOCK = Prepared(_FIND.statement.with_for_update(of=schema.pairs))
+_ADVANCE = Prepared(update(schema.pairs).where(_pairs.id == bindparam("own")))
 
 
 class Ledger:
@@ -68,12 +69,12 @@ class Ledger:
         for table in schema.metadata.sorted_tables:
             if "pair" in table.c and table is not schema.index_cursors:
                 self.pair.run(delete(table).where(table.c.pair == self.pair.id))
-        self.pair.run(_ADVANCE, user_id=None, agent_id=None)
+        self.pair.ask(_ADVANCE, user_id=None, agent_id=None)
         self.mark_erasure()
 
 
 def read_pair(connection: Connection, user_id: str, agent_id: str) -> Pair:
-    row = connection.execute(_FIND, {"user": user_id, "agent": agent_id}).first()
+    row = next(_FIND(connection, {"user": user_id, "agent": agent_id}), None)
     return _pair_of_row(connection, user_id, agent_id, row)
 
 
@@ -81,14 +82,14 @@ def read_pair(connection: Connection, user_id: str, agent_id: str) -> Pair:
 def lock_pair(connection: Connection, user_id: str, agent_id: str, *, create: bool = True) -> Iterator[Pair]:
     """Lock the pair, so that its changes get their numbers in the order that they commit."""
     ids = {"user": user_id, "agent": agent_id}
-    while (row := connection.execute(_LOCK, ids).first()) is None and create:
+    while (row := next(_LOCK(connection, ids), None)) is None and create:
         new = {"user_id": user_id, "agent_id": agent_id, "sequence": 0, "epoch": 0, "consolidated_to": 0}
         connection.execute(upsert(connection.dialect.name, schema.pairs).values(new).on_conflict_do_nothing())
     pair = _pair_of_row(connection, user_id, agent_id, row)
     before = pair.sequence, pair.consolidated_to
     yield pair
     if (pair.sequence, pair.consolidated_to) != before:
-        pair.run(_ADVANCE, sequence=pair.sequence, epoch=pair.epoch, consolidated_to=pair.consolidated_to)
+        pair.ask(_ADVANCE, sequence=pair.sequence, epoch=pair.epoch, consolidated_to=pair.consolidated_to)
 
 
 def _pair_of_row(connection: Connection, user_id: str, agent_id: str, row: Any) -> Pair:

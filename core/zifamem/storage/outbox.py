@@ -7,10 +7,13 @@ from sqlalchemy import Connection, bindparam, delete, func, select, union_all
 from zifamem.embedding.encoder import Floats
 from zifamem.storage import schema
 from zifamem.storage.database import put
+from zifamem.storage.prepared import Prepared
 from zifamem.storage.search_data import PASSAGE, unpack_vectors
 
 _cursors, _pairs, _removals = schema.index_cursors.c, schema.pairs.c, schema.removals.c
-_CURSOR = select(_cursors.sequence).where(_cursors.index_id == bindparam("index"), _cursors.pair == bindparam("own"))
+_CURSOR = Prepared(
+    select(_cursors.sequence).where(_cursors.index_id == bindparam("index"), _cursors.pair == bindparam("own"))
+)
 _BATCH = 2000
 
 
@@ -24,7 +27,7 @@ class Changes:
 
 
 def cursor(connection: Connection, index_id: str, pair: int) -> int:
-    return int(connection.scalar(_CURSOR, {"index": index_id, "own": pair}) or 0)
+    return next((row.sequence for row in _CURSOR(connection, {"index": index_id, "own": pair})), 0)
 
 
 def move_cursor(connection: Connection, index_id: str, pair: int, sequence: int) -> None:

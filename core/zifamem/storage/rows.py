@@ -1,8 +1,9 @@
 """One pair's rows of one table, as records. Every statement here is bound to the pair, which keeps pairs apart."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cache
+from itertools import islice
 from operator import attrgetter
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -10,6 +11,7 @@ from sqlalchemy import ColumnElement, Connection, Result, Table, bindparam, dele
 
 from zifamem.records.inputs import Ids
 from zifamem.storage import schema
+from zifamem.storage.prepared import AMONG, Prepared
 
 Record = TypeVar("Record", bound=Any)
 _BATCH = 900  # well under either database's limit on parameters
@@ -42,14 +44,17 @@ class Pair:
     def run(self, statement: Any, **parameters: Any) -> Result[*tuple[Any, ...]]:
         return self.connection.execute(statement, {"own": self.id, **parameters})
 
+    def ask(self, prepared: Prepared, **parameters: Any) -> Iterator[Any]:
+        return prepared(self.connection, {"own": self.id, **parameters})
+
 
 def owned(table: Table) -> ColumnElement[bool]:
     return table.c.pair == bindparam("own")
 
 
-def batches(items: Collection[Any]) -> Iterator[list[Any]]:
-    ordered = list(items)
-    return (ordered[at : at + _BATCH] for at in range(0, len(ordered), _BATCH))
+def batches(items: Iterable[Any]) -> Iterator[list[Any]]:
+    rest = iter(items)
+    return iter(lambda: list(islice(rest, _BATCH)), [])
 
 
 class PairRows(Generic[Record]):
@@ -64,9 +69,9 @@ class PairRows(Generic[Record]):
         cls._names = [name for name in names if name in table.c]
         cls._has_ids = "user_id" in names
         cls._select = select(*(table.c[name] for name in cls._names)).where(owned(table))
-        cls._by_numbers = cls._select.where(table.c.number.in_(bindparam("numbers", expanding=True)))
-        cls._insert = insert(table)
-        cls._update = update(table).where(owned(table), table.c.number == bindparam("target"))
+        cls._by_numbers = Prepared(cls._select.where(table.c.number.in_(AMONG)))
+        cls._insert = Prepared(insert(table))
+        cls._update = Prepared(update(table).where(owned(table), table.c.number == bindparam("target")))
 
     _names: ClassVar[list[str]]
     _has_ids: ClassVar[bool]
@@ -80,7 +85,7 @@ class PairRows(Generic[Record]):
 
     def get(self, numbers: Collection[int]) -> list[Record]:
         """In arrival order, which PostgreSQL doesn't give unasked."""
-        found = (record for batch in batches(numbers) for record in self._fetch(self._by_numbers, numbers=batch))
+        found = (record for batch in batches(numbers) for record in self._fetch(self._by_numbers, among=batch))
         return sorted(found, key=attrgetter("number"))
 
     def find(self, *, limit: int | None = None, **equal: Any) -> list[Record]:
@@ -109,21 +114,21 @@ class PairRows(Generic[Record]):
 
     def _add(self, record: Record, **extra: Any) -> Record:
         record = replace(record, number=self._pair.next())
-        self._pair.connection.execute(self._insert, {"pair": self._pair.id, **self._values(record), **extra})
+        self._insert(self._pair.connection, {"pair": self._pair.id, **self._values(record), **extra})
         return record
 
     def _save(self, record: Record, **extra: Any) -> None:
         self._set(record.number, **self._values(record, skip="number"), **extra)
 
     def _set(self, number: int, **values: Any) -> None:
-        self._pair.run(self._update, target=number, **values)
+        self._pair.ask(self._update, target=number, **values)
 
     def _values(self, record: Record, skip: str = "") -> dict[str, Any]:
         return {name: getattr(record, name) for name in self._names if name != skip}
 
     def _fetch(self, statement: Any, **parameters: Any) -> list[Record]:
         ids = {"user_id": self._pair.user_id, "agent_id": self._pair.agent_id} if self._has_ids else {}
-        rows = self._pair.run(statement, **parameters).all()
+        rows = (self._pair.ask if isinstance(statement, Prepared) else self._pair.run)(statement, **parameters)
         return [self.record(**ids, **dict(zip(self._names, row, strict=True))) for row in rows]
 
     @classmethod
@@ -134,7 +139,7 @@ class PairRows(Generic[Record]):
         # "+ 0" stops SQLite from walking all the pair's rows in key order when an index could find the few that match.
         ordered = any({*index.columns.keys()} == {"pair", "number", *dict(shape)} for index in cls.table.indexes)
         order = columns.number if ordered or not shape else columns.number + 0
-        return cls._select.where(*tests).order_by(order.desc()).limit(bindparam("limit"))
+        return Prepared(cls._select.where(*tests).order_by(order.desc()).limit(bindparam("limit")))
 
 
 def note_removals(pair: Pair, numbers: Collection[int]) -> None:

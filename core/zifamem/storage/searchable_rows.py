@@ -15,12 +15,12 @@ from zifamem.records.memories import Evidence, MemoryRecord, MemoryStatus, Origi
 from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.storage import schema
 from zifamem.storage.database import put
+from zifamem.storage.prepared import AMONG, Prepared
 from zifamem.storage.rows import PairRows, Record, batches, note_removals, owned
 from zifamem.storage.search_data import PASSAGE, SearchData, pack_vectors, searchable_memory, searchable_turn
 from zifamem.text.terms import term_ids, terms
 
 _turns, _provenance, _cues = schema.turns.c, schema.provenance.c, schema.cues.c
-_NUMBERS: Any = bindparam("numbers", expanding=True)
 _MAX_CUES = 16
 _MAX_THREADS = 30
 
@@ -82,7 +82,7 @@ class SearchableRows(PairRows[Record]):
     def set_vectors(self, number: int, vectors: Floats, version: int) -> None:
         """Does nothing if the text has changed since `version`."""
         changed = self._pair.next()
-        statement = self._update.where(self.table.c.search_changed == version)
+        statement = self._update.statement.where(self.table.c.search_changed == version)
         self._pair.run(statement, target=number, vectors=pack_vectors(vectors), changed=changed, search_changed=changed)
 
 
@@ -131,7 +131,7 @@ class MemoryRows(SearchableRows[MemoryRecord]):
     record = MemoryRecord
     _searchable = staticmethod(searchable_memory)
 
-    _evidence = (
+    _evidence = Prepared(
         select(
             _provenance.memory,
             _turns.turn_id,
@@ -145,18 +145,18 @@ class MemoryRows(SearchableRows[MemoryRecord]):
             _turns.metadata,
         )
         .join(schema.turns, (_turns.pair == _provenance.pair) & (_turns.number == _provenance.source))
-        .where(owned(schema.provenance), _provenance.memory.in_(_NUMBERS))
+        .where(owned(schema.provenance), _provenance.memory.in_(AMONG))
     )
-    _by_cues = (
+    _by_cues = Prepared(
         select(_cues.memory)
-        .where(owned(schema.cues), _cues.cue.in_(_NUMBERS))
+        .where(owned(schema.cues), _cues.cue.in_(AMONG))
         .group_by(_cues.memory)
         .order_by(func.count().desc(), _cues.memory.desc())
         .limit(bindparam("limit"))
     )
-    _citing = select(_provenance.memory).where(owned(schema.provenance), _provenance.source.in_(_NUMBERS))
+    _citing = Prepared(select(_provenance.memory).where(owned(schema.provenance), _provenance.source.in_(AMONG)))
     _cited = select(_provenance.memory, _provenance.source).where(
-        owned(schema.provenance), _provenance.memory.in_(_NUMBERS), _provenance.end == 0
+        owned(schema.provenance), _provenance.memory.in_(AMONG), _provenance.end == 0
     )
 
     def add(self, record: MemoryRecord, search: SearchData) -> MemoryRecord:
@@ -181,7 +181,7 @@ class MemoryRows(SearchableRows[MemoryRecord]):
         for evidence in by_number.values():
             evidence.clear()
         for batch in batches(by_number):
-            for number, *values in self._pair.run(self._evidence, numbers=batch).all():
+            for number, *values in self._pair.ask(self._evidence, among=batch):
                 by_number[number].append(Evidence(*values))
         for evidence in by_number.values():
             evidence.sort(key=lambda item: (item.said_at, item.turn, item.start))
@@ -193,12 +193,10 @@ class MemoryRows(SearchableRows[MemoryRecord]):
         # "+ 0" keeps SQLite on the id's index, and off a walk through all of the pair's memories.
         columns = cls.table.c
         chosen = select(*(columns[name] for name in cls._names))
-        return chosen.where(
-            columns.memory_id.in_(bindparam("ids", expanding=True)), columns.pair + 0 == bindparam("own")
-        )
+        return Prepared(chosen.where(columns.memory_id.in_(AMONG), columns.pair + 0 == bindparam("own")))
 
     def with_ids(self, ids: Collection[str]) -> list[MemoryRecord]:
-        found = (memory for batch in batches(ids) for memory in self._fetch(self._by_ids(), ids=batch))
+        found = (memory for batch in batches(ids) for memory in self._fetch(self._by_ids(), among=batch))
         return sorted(found, key=lambda memory: memory.number)
 
     def of_kinds(self, kinds: Collection[Kind], **equal: Any) -> list[MemoryRecord]:
@@ -250,7 +248,7 @@ class MemoryRows(SearchableRows[MemoryRecord]):
         numbers: set[int] = set()
         for group in (term_ids(f"slot {slot}" for slot in slots if slot), term_ids(stems)[:_MAX_CUES]):
             if group:
-                numbers.update(self._pair.run(self._by_cues, numbers=group, limit=limit).scalars())
+                numbers.update(row.memory for row in self._pair.ask(self._by_cues, among=group, limit=limit))
         return self.get(numbers)
 
     def cite(self, memory: int, sources: Iterable[tuple[int, int, int]]) -> None:
@@ -271,13 +269,11 @@ class MemoryRows(SearchableRows[MemoryRecord]):
         return [memory for memory in memories if (memory.origin is Origin.CONSOLIDATION) == derived]
 
     def numbers_citing(self, sources: Collection[int]) -> set[int]:
-        return {
-            number for batch in batches(sources) for number in self._pair.run(self._citing, numbers=batch).scalars()
-        }
+        return {row.memory for batch in batches(sources) for row in self._pair.ask(self._citing, among=batch)}
 
     def sources(self, memories: Collection[int]) -> list[tuple[int, int]]:
         """(memory, source) for each other memory that one of these was built from."""
-        return [(row[0], row[1]) for batch in batches(memories) for row in self._pair.run(self._cited, numbers=batch)]
+        return [(row[0], row[1]) for batch in batches(memories) for row in self._pair.run(self._cited, among=batch)]
 
     def _add_cues(self, record: MemoryRecord) -> None:
         entities = " ".join(f"{entity.relation} {entity.name}" for entity in record.entities)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from functools import cache
-from typing import Any
 
 from sqlalchemy import Connection, case, delete, func, select, update
 
 from zifamem.storage import schema
 from zifamem.storage.database import upsert
+from zifamem.storage.prepared import Prepared
 
 LEASE_SECONDS = 120
 _work = schema.work.c
@@ -44,15 +44,15 @@ class PendingWork:
 def request(connection: Connection, kind: str, pair: int, due_at: datetime) -> None:
     """Have the job run by `due_at`, unless it is waiting out a failure."""
     job = {"kind": str(kind), "pair": pair, "due_at": due_at, "requests": 0, "attempts": 0, "leased_until": 0}
-    connection.execute(_request_statement(connection.dialect.name), job)
+    _request_statement(connection.dialect.name)(connection, job)
 
 
 @cache
-def _request_statement(dialect: str) -> Any:
+def _request_statement(dialect: str) -> Prepared:
     statement = upsert(dialect, schema.work)
     sooner = (_work.attempts == 0) & (statement.excluded.due_at < _work.due_at)
     changes = {"requests": _work.requests + 1, "due_at": case((sooner, statement.excluded.due_at), else_=_work.due_at)}
-    return statement.on_conflict_do_update(index_elements=["kind", "pair"], set_=changes)
+    return Prepared(statement.on_conflict_do_update(index_elements=["kind", "pair"], set_=changes))
 
 
 def pending(

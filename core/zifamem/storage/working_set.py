@@ -17,7 +17,8 @@ from zifamem.records.turns import ConversationTurn
 from zifamem.storage import schema
 from zifamem.storage.keywords import Postings
 from zifamem.storage.ledger import Ledger
-from zifamem.storage.rows import owned
+from zifamem.storage.prepared import Prepared
+from zifamem.storage.rows import batches, owned
 from zifamem.storage.search_data import PASSAGE, TERM, vector_type
 from zifamem.storage.sharing import home_of, shared_with
 from zifamem.text.terms import term_ids, terms
@@ -42,14 +43,14 @@ ROW = np.dtype(
     align=True,
 )
 _CACHED_RECORDS = 4000
-_BATCH = 2000
+_MANY_ROWS = 2000
 
 
-def _changes(table: Any, **columns: Any) -> Any:
+def _changes(table: Any, **columns: Any) -> Prepared:
     shared = [table.c[name] for name in ("number", "search_changed", "passages", "terms", "vectors", "story")]
     named = [column.label(name) for name, column in columns.items()]
     statement = select(*shared, table.c.withdrawal_id.is_(None).label("present"), *named)
-    return statement.where(owned(table), table.c.changed > bindparam("since")).order_by(table.c.changed)
+    return Prepared(statement.where(owned(table), table.c.changed > bindparam("since")).order_by(table.c.changed))
 
 
 _turns, _memories = schema.turns.c, schema.memories.c
@@ -80,8 +81,8 @@ _MEMORY_CHANGES = _changes(
         for name in ("turn", "importance", "confidence", "strength", "stability", "pinned", "event_date")
     },
 )
-_REMOVALS = select(schema.removals.c.number).where(
-    owned(schema.removals), schema.removals.c.changed > bindparam("since")
+_REMOVALS = Prepared(
+    select(schema.removals.c.number).where(owned(schema.removals), schema.removals.c.changed > bindparam("since"))
 )
 _OUTDATED_TURNS = (
     select(schema.provenance.c.source)
@@ -186,18 +187,18 @@ class WorkingSet:
         return found
 
     def _load(self, ledger: Ledger) -> None:
-        run, since, size = ledger.pair.run, self.sequence, len(self.rows)
-        removed: Collection[int] = run(_REMOVALS, since=since).scalars().all() if since else ()
+        ask, since, size = ledger.pair.ask, self.sequence, len(self.rows)
+        removed = [row.number for row in ask(_REMOVALS, since=since)] if since else []
         for number in removed:
             self._remove(number)
-        if not since and ledger.pair.sequence > _BATCH:  # growing step by step would hold two copies at a time
+        if not since and ledger.pair.sequence > _MANY_ROWS:  # growing step by step would hold two copies at a time
             self._expected = ledger.turns.count() + ledger.memories.count()
         reordered, outdated = bool(removed), bool(removed)
-        for batch in run(_TURN_CHANGES, since=since).partitions(_BATCH):
+        for batch in batches(ask(_TURN_CHANGES, since=since)):
             reordered |= self._apply(batch, self._turn_columns, since)
         memories_from = len(self.rows)
         self.turn_rows = np.concatenate([self.turn_rows, np.arange(size, memories_from)])
-        for batch in run(_MEMORY_CHANGES, since=since).partitions(_BATCH):
+        for batch in batches(ask(_MEMORY_CHANGES, since=since)):
             outdated |= any(row.past or (row.number <= since and self._was_past(row.number)) for row in batch)
             self._apply(batch, self._memory_columns, since)
             self._attach(row.number for row in batch)
@@ -207,7 +208,7 @@ class WorkingSet:
             self._attach(self.rows["number"][self.memory_rows].tolist())
         self._link(np.arange(1 if reordered else size, memories_from))
         if outdated or reordered:
-            self._mark_outdated(run(_OUTDATED_TURNS).scalars().all())
+            self._mark_outdated(ledger.pair.run(_OUTDATED_TURNS).scalars().all())
 
     def _load_shared(self, ledger: Ledger) -> None:
         """Other agents' memories get rows too, as ones with no turn that no outside index has been sent."""
@@ -225,7 +226,7 @@ class WorkingSet:
                 home_of(number)[1]: number for number in words.keys() - kept if home_of(number)[0] == sibling.pair.id
             }
             if new:
-                batch = sibling.pair.run(_MEMORY_CHANGES.where(_memories.number.in_(new)), since=0).all()
+                batch = sibling.pair.run(_MEMORY_CHANGES.statement.where(_memories.number.in_(new)), since=0).all()
                 numbers, size = [new[row.number] for row in batch], len(self.rows)
                 moved = {"number": numbers, "search_changed": numbers, "turn": [0] * len(batch)}
                 self._append(batch, self._columns(batch, self._memory_columns) | moved)
