@@ -1,6 +1,7 @@
 import ast
 import inspect
 import re
+import runpy
 
 import pytest
 
@@ -39,6 +40,7 @@ def test_every_call_and_setting_is_documented():
         for name, call in inspect.getmembers(ZifaMemory, inspect.isfunction)
         if name[0] != "_" and not inspect.iscoroutinefunction(call)
     ]
+    assert runpy.run_path(str(ROOT / "docs/write_api.py"))["page"]() == (ROOT / "docs/api.md").read_text("utf-8")
     for names, page in ((calls, "api.md"), (Settings.model_fields, "configuration.md")):
         text = (ROOT / "docs" / page).read_text(encoding="utf-8")
         assert [name for name in names if not re.search(rf"`{name}[`(]", text)] == []

@@ -67,9 +67,11 @@ def real_examples(part: str = "train") -> Iterator[Example]:
             yield Example(_with_lead_ins(replace(message, labels=labels), earlier), earlier, False, flags)
 
 
-def opening(example: Example) -> Example:
-    """Sometimes, an empty message with nothing before it. Otherwise only scenes start so, and many are grave."""
-    return replace(example, earlier=[]) if example.is_empty and random.random() < 0.15 else example
+def harmless_openings() -> Iterator[Example]:
+    """Real messages with nothing before them. Otherwise only scenes start so, and many of those are grave."""
+    for chat in labelled_chats("harmless"):
+        conversation = conversation_of(chat)
+        yield from (Example(conversation[at], [], False, ("story", "risk", "health")) for at in chat["only"])
 
 
 def line_examples() -> Iterator[Example]:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 import markup
-from examples import Augmenter, Example, line_examples, opening, real_examples, thinned, written_examples
+from examples import Augmenter, Example, harmless_openings, line_examples, real_examples, thinned, written_examples
 from head import (
     PRECISION,
     WEIGHTS,
@@ -201,14 +201,14 @@ def main() -> None:
     if options.start:
         model.load_state_dict(exported_weights(options.start))
     new = [example for names in options.new for example in written_examples(*names.split("/"))]
+    new += harmless_openings()
     own = [example for example in scenes if not example.by_agent]
     lasting = {example.message.text for example in real + doubted + lines + talk + scenes}
 
     def epoch_examples() -> list[Example]:
         placed = map(augment.placed, [*random.sample(lines, len(lines) * 3 // 5), *random.sample(own, len(own) // 3)])
         written = [*thinned(talk, 0.5), *thinned(scenes, 1, 0.5), *placed]
-        heard = map(opening, thinned(random.sample(real, len(real) * 2 // 3), 0.3))
-        usual = [*heard, *doubted * 2, *map(augment, written)]
+        usual = [*thinned(random.sample(real, len(real) * 2 // 3), 0.3), *doubted * 2, *map(augment, written)]
         examples = [*random.sample(usual, int(len(usual) * options.share)), *map(augment, thinned(new, 0.8, 0.8))]
         encodings.prepare(examples, lasting)
         return examples

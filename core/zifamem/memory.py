@@ -99,6 +99,7 @@ class ZifaMemory:
 
     @property
     def settings(self) -> Settings:
+        """The settings in force, from whichever source."""
         return self._runtime.settings
 
     # Turns: ingest/
@@ -176,7 +177,7 @@ class ZifaMemory:
         self._runtime.recorder.mark_story(check_pair(user_id, agent_id), check_id(session_id, "session_id"))
 
     def relearn(self, *, user_id: Id | None = None, agent_id: Id | None = None) -> dict[tuple[str, str], Relearned]:
-        """Read stored turns again with today's extractor: everyone's, or one user's. Returns counts for each pair.
+        """Read stored turns again with today's extractor: everyone's, or one user's. Returns counts by (user, agent).
 
         Pins, corrections, withdrawals and what the app or an LLM supplied all stay. A paused user is left alone.
         """
@@ -224,7 +225,7 @@ class ZifaMemory:
         return self._runtime.conversations.leave(ids, session, note, at)
 
     def end_session(self, *, user_id: Id = MISSING, agent_id: Id = "default", session_id: Id) -> SessionSummary:
-        """`leave` with no note. Twice is the same as once."""
+        """End the session's conversation and summarise it, as `leave` does. Twice is the same as once."""
         return self.leave(user_id=user_id, agent_id=agent_id, session_id=session_id)
 
     arecord_turn = in_thread(record_turn)
@@ -292,6 +293,10 @@ class ZifaMemory:
         With `session_id` it ends with the latest turns, unless `skip_l1` says that the app sends those itself.
         `visible` is the text of each message that the app sends, so that none is recalled again. `top_k` limits
         how many results of recall it holds, which are by default as many as bear on the query and fit.
+
+        `procedural_rules` are your own standing instructions, such as "Never give medical advice", shown under
+        [Behavior rules]. `director_refs` are instructions for this reply alone, such as "Wind the chat down", shown
+        under [Active directives]. Neither is stored, and only boundaries outlast them in a tight budget.
         """
         request = ContextRequest(
             check_query(query),
@@ -357,7 +362,7 @@ class ZifaMemory:
             )
 
     def get_memory(self, memory_id: Id, *, user_id: Id | None = None) -> MemoryRecord | None:
-        """One memory, whatever its status."""
+        """One memory, whatever its status, or None for an unknown id."""
         if not (ids := self._owner(memory_id, user_id)):
             return None
         with self._runtime.read(ids) as ledger:
@@ -371,7 +376,7 @@ class ZifaMemory:
             return find_history(ledger, str(memory_id))
 
     def get_profile(self, *, user_id: Id = MISSING, agent_id: Id = "default") -> UserProfile:
-        """Who the user is now."""
+        """Who the user is now: their identity, tastes, health, people and boundaries."""
         with self._runtime.read(check_pair(user_id, agent_id)) as ledger:
             return read_profile(ledger, self._runtime.clock.now())
 
@@ -432,7 +437,10 @@ class ZifaMemory:
     def correct(
         self, memory_id: Id, *, text: str, user_id: Id | None = None, quote: str | None = None
     ) -> MemoryRecord | None:
-        """Put a wrong memory right. Returns the new memory; the old one, and its turns, show only as past."""
+        """Put a wrong memory right. Returns the new memory; the old one, and its turns, show only as past.
+
+        For a profile field, `text` may be just the value. Words that could mean several things are refused.
+        """
         old = self.get_memory(memory_id, user_id=user_id)
         return old and self._runtime.notes.correct(old, text, quote)
 
@@ -445,7 +453,7 @@ class ZifaMemory:
         return self._adjust(memory_id, user_id, strength_by=-check_share(amount, "amount"))
 
     def pin(self, memory_id: Id, *, pinned: bool = True, user_id: Id | None = None) -> bool:
-        """A pinned memory never fades, and is in every context."""
+        """Keep a memory from fading, and put it in every context. Returns False for an unknown id."""
         return self._adjust(memory_id, user_id, pinned=bool(pinned))
 
     def feedback(
@@ -541,7 +549,7 @@ class ZifaMemory:
             return open_withdrawals(ledger)
 
     def confirm_withdrawal(self, withdrawal_id: str, *, user_id: Id = MISSING, agent_id: Id = "default") -> bool:
-        """Erase what a withdrawal holds, for good."""
+        """Erase what a withdrawal holds, for good. Returns False for an unknown id."""
         return self._runtime.forgetter.confirm(check_pair(user_id, agent_id), check_id(withdrawal_id, "withdrawal_id"))
 
     def restore_withdrawal(self, withdrawal_id: str, *, user_id: Id = MISSING, agent_id: Id = "default") -> bool:
