@@ -18,7 +18,7 @@ from zifamem.text.segments import Span, sentence_spans, without
 # These say what the user allows, so no pause or block keeps them out.
 HONOURED: frozenset[ClaimKind] = frozenset({*BOUNDARIES, Request.FORGET, Request.LIFT})
 # Any sentence can be about these, whatever claim it makes or none. Each has its sign, and how strong that must be.
-_SIGNS = {MemoryCategory.HEALTH: ("health", 0.3), MemoryCategory.PEOPLE: ("other", 0.5)}
+_SIGNS = {MemoryCategory.HEALTH: ("health", 0.15), MemoryCategory.PEOPLE: ("other", 0.5)}
 
 _PAUSED = "Memory is paused for this user. Call resume first."
 
