@@ -184,6 +184,11 @@ def _lead_in_columns(label: markup.Label, example: Example, encoded: Encoded, ea
     ]
 
 
+def export_tagger(model: ClaimHead, path: Path) -> None:
+    context = {"lower": torch.zeros(5, WIDTH), "upper": torch.zeros(5, WIDTH), "context_marks": torch.zeros(5).long()}
+    export(model, path, ["kinds", "roles", "signs", "leans"], {"kinds": KINDS}, context)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=WEIGHTS / "claims.onnx")
@@ -222,8 +227,7 @@ def main() -> None:
         batch_size=48,
         length_of=lambda example: len(encodings.known[example.message.text].shapes),
     )
-    context = {"lower": torch.zeros(5, WIDTH), "upper": torch.zeros(5, WIDTH), "context_marks": torch.zeros(5).long()}
-    export(model, options.out, ["kinds", "roles", "signs", "leans"], {"kinds": KINDS}, context)
+    export_tagger(model, options.out)
 
 
 if __name__ == "__main__":
