@@ -4,7 +4,7 @@
 
 Each run writes the requests that have no answer yet to WORK/requests.txt. Have a model that has not seen FILE answer
 them in a new WORK/answers-*.txt, one a line after its id. Later requests depend on earlier answers, so run it again
-until none is left.
+until none is left. For chat, the last run also writes the sheet that judged.py scores.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from pathlib import Path
 
 from llama_index.core.utils import get_tokenizer
 
+from judged import write_sheet
 from zifamem.apps.evaluation import evaluate
 
 
@@ -69,6 +70,8 @@ def main() -> None:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
         scores = evaluate(options.protocol, options.file, extractor="openai:played", llm_base_url=url)
+        if options.protocol == "chat" and server.asked.keys() <= server.answers.keys():
+            write_sheet(options.file, options.work, extractor="openai:played", llm_base_url=url)
         server.shutdown()
     waiting = [f"{key} {request}" for key, request in server.asked.items() if key not in server.answers]
     text = "\n".join(["=== The system prompt", server.system, "", "=== The requests", *waiting])

@@ -1,7 +1,9 @@
 """Join our labels in real_chat/ to the Chit-Chat Challenge's text. Run it to print a part for `zifamem eval chat`."""
 
+import argparse
 import json
-import sys
+import random
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -107,6 +109,26 @@ def _for_scoring(chat: dict[str, Any]) -> dict[str, Any]:
     return {"chat": chat["chat"], "messages": chat["messages"]}
 
 
+def unlabelled_chats(count: int, seed: int) -> Iterator[dict[str, Any]]:
+    """Conversations that no file of ours has a label for."""
+    source, here = chitchat_dataset.Dataset(), Path(__file__).parent
+    ours = "".join(
+        path.read_text(encoding="utf-8") for path in (*here.glob("real_chat/*"), here / "verdicts/real.jsonl")
+    )
+    used = set(re.findall(r"[\da-f-]{36}", ours))
+    fresh = [name for name in sorted(source) if name not in used and len(messages_of(source[name])) >= 20]
+    for name in random.Random(seed).sample(fresh, count):
+        yield {
+            "chat": name,
+            "messages": [{"speaker": by, "text": text} for by, text in messages_of(source[name])[:100] if text],
+        }
+
+
 if __name__ == "__main__":
-    for labelled in labelled_chats(sys.argv[1]):
-        print(json.dumps(_for_scoring(labelled)))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["train", "dev", "test", "unlabelled"])
+    parser.add_argument("--seed", type=int, default=0, help="which 100 unlabelled conversations")
+    options = parser.parse_args()
+    unlabelled = options.part == "unlabelled"
+    for one in unlabelled_chats(100, options.seed) if unlabelled else map(_for_scoring, labelled_chats(options.part)):
+        print(json.dumps(one))

@@ -37,15 +37,19 @@ class _Label:
 
 
 @dataclass(frozen=True, slots=True)
-class _Chat:
+class Chat:
     name: str
     messages: list[tuple[str, str]]  # speaker and text
     labels: list[_Label]
 
+    @property
+    def users(self) -> list[str]:
+        return sorted({speaker for speaker, _ in self.messages} - {"agent"})
+
 
 def run(path: Path, harness: Harness) -> list[Score]:
     """Each chat is played once for each speaker that it labels, as the user."""
-    chats = [_read_chat(value, f"{path}, line {line}") for line, value in read_json_values(path)]
+    chats = read_chats(path)
     matched: list[bool] = []
     found: list[bool] = []
     lengths: list[int] = []
@@ -53,8 +57,8 @@ def run(path: Path, harness: Harness) -> list[Score]:
     messages = 0
     with harness.open() as memory:
         for number, chat in enumerate(harness.track(chats)):
-            for user in sorted({speaker for speaker, _ in chat.messages} - {"agent"}):
-                memories, withdrawals = _play(memory, chat, user, f"{number} {user}")
+            for user in chat.users:
+                memories, withdrawals = play(memory, chat, user, f"{number} {user}")
                 labels = [label for label in chat.labels if chat.messages[label.message][0] == user]
                 hits = [[label for label in labels if _matches(item, label)] for item in memories]
                 matched += map(bool, hits)
@@ -75,11 +79,15 @@ def run(path: Path, harness: Harness) -> list[Score]:
     ]
 
 
-def _read_chat(value: Any, place: str) -> _Chat:
+def read_chats(path: Path) -> list[Chat]:
+    return [_read_chat(value, f"{path}, line {line}") for line, value in read_json_values(path)]
+
+
+def _read_chat(value: Any, place: str) -> Chat:
     with expecting('a chat, like {"messages": [{"speaker": …, "text": …, "claims": […]}]}', place):
         messages = [(check_text(said["speaker"], "speaker"), check_text(said["text"])) for said in value["messages"]]
         labels = [label for at, said in enumerate(value["messages"]) for label in _read_labels(at, said)]
-        return _Chat(str(value.get("chat", place)), messages, labels)
+        return Chat(str(value.get("chat", place)), messages, labels)
 
 
 def _read_labels(at: int, said: dict[str, Any]) -> Iterator[_Label]:
@@ -92,7 +100,7 @@ def _read_labels(at: int, said: dict[str, Any]) -> Iterator[_Label]:
         yield _Label(at, start, end, claim["kind"], claim["tier"] == "must", [_words(key) for key in keys])
 
 
-def _play(memory: ZifaMemory, chat: _Chat, user: str, user_id: str) -> tuple[list[MemoryRecord], int]:
+def play(memory: ZifaMemory, chat: Chat, user: str, user_id: str) -> tuple[list[MemoryRecord], int]:
     memory.record_turns(
         {
             "user_id": user_id,
