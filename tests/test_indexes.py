@@ -59,7 +59,7 @@ def test_users_are_kept_apart(indexed):
 
 def test_edits_and_erasures_are_followed(indexed):
     say(indexed, "I'm allergic to shellfish.")
-    reply = say(indexed, "A: The bridge collapses.")
+    reply = say(indexed, "A: The bridge collapses.", session="story")
     indexed.flush()
     indexed.replace_turn(user_id="u", turn_id=reply.turn_id, text="The dragon sleeps.")
     indexed.forget(memory_about(indexed, "shellfish").memory_id)

@@ -94,6 +94,7 @@ class Reader:
 
     def generate_json(self, *, system, user):
         self.shown += user
+        user = json.dumps(json.loads(user)["turns"])
         facts = {FACT: ("User takes sertraline every morning", "health"), "I keep bees.": ("User keeps bees", "habit")}
         return {
             "summary": "The user takes sertraline every morning." * (FACT in user),

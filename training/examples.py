@@ -110,6 +110,8 @@ class Augmenter:
         plain = [example for example in lines if not (example.earlier or example.by_agent or example.message.flags)]
         self.short = [example.message for example in plain if len(example.message.text) < 70]
         users = [example for example in written if not example.by_agent and example.earlier]
+        idle = (example.message for example in users if example.is_empty and not _any_story(example))
+        self.idle = [message for message in idle if len(message.text) < 100]
         self.talk = [example.earlier for example in users if not _any_story(example)]
         self.stories = [example.earlier for example in users if example.in_story and _ends_in_story(example.message)]
         self.stories += [[line.message] for line in lines if [label.kind for label in line.message.labels] == ["play"]]
@@ -125,12 +127,12 @@ class Augmenter:
         return replace(example, message=message)
 
     def placed(self, line: Example) -> Example:
-        """A line that stands alone, often joined to another or set in the middle of some conversation."""
+        """A line that stands alone, often joined to another or to idle talk, or set in the middle of some conversation."""
         message = line.message
         if line.by_agent or line.in_story or any(flag in ("story", "correction") for *_, flag in message.flags):
             return line
-        if random.random() < 0.25 and len(message.text) < 160:
-            parts = [message, random.choice(self.short)]
+        if random.random() < 0.45 and len(message.text) < 160:
+            parts = [message, random.choice(random.choice([self.short, self.idle]))]
             line = replace(line, flags=("story",))  # single lines have no other flags
             message = _joined(*(parts if line.earlier or random.random() < 0.5 else parts[::-1]))
         if line.earlier or any(label.kind in ("play", "unplay") for label in message.labels):

@@ -33,6 +33,9 @@ def standing_line(memory: MemoryRecord, said: date) -> Line:
         essential = memory.kind in _ESSENTIAL or memory.pinned
         priority = (ESSENTIAL if essential else ESSENTIAL - 1) + memory.importance
     text = inert(shorten(memory.attributed, _TURN_CHARS))
+    who = memory.value.partition(", ")[0] if memory.kind in BOUNDARIES and memory.is_quote else ""
+    if who.casefold() not in memory.text.casefold():
+        text += f" (about {inert(who)})"
     if memory.kind == Kind.FORNOW:
         text = f"For this conversation only. {text}"
     elif memory.kind == Kind.SUPPORT and memory.is_quote and memory.value in SUPPORT_STYLES:

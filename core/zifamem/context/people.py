@@ -9,13 +9,13 @@ from zifamem.recall.candidates import Mask
 from zifamem.records.kinds import KIND_CODES, Kind
 from zifamem.records.memories import MemoryRecord
 from zifamem.storage.working_set import SPEAKERS, TURN, Rows, WorkingSet
+from zifamem.text.grammar import THIRD_PERSON
 from zifamem.text.terms import keywords_of, term_ids, terms
 from zifamem.text.topics import MANY
 
 # A person is the ids of the keywords that mean them: a name, and a relation while only they have it.
 Person = frozenset[int]
 
-_PRONOUN = re.compile(r"\b(?:s?hes?|him|her|his)\b", re.IGNORECASE)
 _INTRODUCES = [KIND_CODES[kind] for kind in (Kind.PERSON, Kind.PET, Kind.LOSS)]
 _MANY = frozenset(term_ids(MANY))
 _SAYS_SOMETHING = 0.25
@@ -33,7 +33,7 @@ class People:
 
     def meant_by(self, message: str, earlier: Iterable[str]) -> list[Person]:
         """Those that it names, or for "she" the one last spoken of. `earlier` is nearest first."""
-        if (named := self.named_in(message)) or not _PRONOUN.search(message):
+        if (named := self.named_in(message)) or not THIRD_PERSON.search(message):
             return named
         return next(filter(None, map(self.named_in, earlier)), [])[-1:]
 

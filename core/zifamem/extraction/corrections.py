@@ -51,6 +51,7 @@ def read_correction(old: MemoryRecord, text: str, at: datetime, encoder: Encoder
     if (
         _SENTENCE.match(right)
         or is_long
+        or (not is_field and " " in right and right.split()[0] == old.words.split()[0])  # it starts as the memory does
         or (not right.isascii() and " " not in right and len(right) > 6 and not right[0].isupper())
     ):
         return _restated(old, text, at, encoder, is_field=is_field)

@@ -9,6 +9,7 @@ from zifamem.extraction.choosing import choose
 from zifamem.extraction.passage import Passage, read_passage, read_passages
 from zifamem.extraction.protocol import Utterance
 from zifamem.extraction.quoting import ABOUT_SOMEONE, Quote, quotes_of
+from zifamem.extraction.referents import person_meant
 from zifamem.extraction.values import entities_of, last_day, values_of, when_of
 from zifamem.extraction.wording import word_item, word_quote, word_value
 from zifamem.extraction.worth import worth_keeping
@@ -25,6 +26,7 @@ _REQUESTED = re.compile(
 _STORY_STARTS, _STORY_STOPS, _CORRECTS = 0.6, 0.35, 0.4
 # Each of these is replaced, lifted or forgotten apart from the others in its list.
 _ONE_A_VALUE = frozenset({"allergy", "avoid", "lift", "forget"})
+_NAME_A_SUBJECT = frozenset({Kind.AVOID, Kind.RULE, Request.LIFT})
 _NEED_VALUE = frozenset({Kind.NAME, Kind.PRONOUNS, Kind.AGE, Kind.CITY})
 
 
@@ -68,12 +70,15 @@ def _claims(quote: Quote, passage: Passage, utterance: Utterance) -> Iterator[Cl
         requested=kind == Kind.NOTE,
         last_day=last_day(kind, text[slice(*quote.span)], utterance.said_at.date()),
     )
+    if kind in _NAME_A_SUBJECT and len(values) < 2 and (who := person_meant(passage, quote.span, utterance.encoder)):
+        claim = replace(claim, value=who if kind == Kind.RULE else ", ".join(filter(None, [who, claim.value])))
     if len(values) < 2 or tagged.kind not in _ONE_A_VALUE:
         yield replace(claim, text=word_value(quote, text, claim.value, alone=True) or claim.text)
         return
     for (start, end), value in values:
         wording = word_value(quote, text, value, alone=False) or word_item(quote, text, (start, end))
-        yield replace(claim, text=wording, value=value, start=start, end=end)
+        item = replace(claim, text=wording, value=value)
+        yield item if kind == Request.FORGET else replace(item, start=start, end=end)  # a request goes whole
 
 
 def _entities_led_in(quote: Quote, utterance: Utterance) -> tuple[Entity, ...]:

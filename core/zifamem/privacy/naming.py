@@ -10,6 +10,8 @@ import numpy as np
 from zifamem.embedding.encoder import Encoder, Floats
 from zifamem.facts.judge import is_about
 from zifamem.privacy.sieve import roots_of
+from zifamem.records.quotes import is_reply, split_lead_in
+from zifamem.text.grammar import THIRD_PERSON
 from zifamem.text.terms import term_set
 
 # Words of the asking itself, which say nothing of what is to go.
@@ -18,7 +20,10 @@ ASKING = term_set(
     "last message msg memory memories record records notes forget delete erase wipe remove "
     "everything thing stuff conversation chat whole entire today tonight"
 )
-SIGNALS = ("topic", "message", "topic cosine", "message cosine", "topic words", "all topic words", "message words")
+SIGNALS = (
+    "topic", "message", "topic cosine", "message cosine", "topic words", "all topic words", "message words",
+    "topic, without the lead-in", "topic words, without the lead-in", "points back",
+)  # fmt: skip
 
 
 def chances(message: str, wordings: Sequence[str], said: Sequence[str], encoder: Encoder) -> Floats:
@@ -39,14 +44,20 @@ def _signals(message: str, wordings: Sequence[str], words: str, encoder: Encoder
     held, vector = roots_of(term_set(words)), encoder.encode(words).vector
     topics = [wording for at, wording in enumerate(wordings) if not at or _share(wording, held)] or [message]
     by_message, named = is_about(message, words, encoder), max(_share(topic, held) for topic in topics)
+    about = max(is_about(topic, words, encoder) for topic in topics) if wordings else by_message
+    # A lead-in of the user's is an option of its own, so it names the words after it only if they go on from it.
+    own = words if is_reply(words) else split_lead_in(words)[1]
     return [
-        _log_odds(max(is_about(topic, words, encoder) for topic in topics) if wordings else by_message),
+        _log_odds(about),
         _log_odds(by_message),
         max(float(encoder.encode(topic).vector @ vector) for topic in topics),
         float(encoder.encode(message).vector @ vector),
         named,
         named == 1,
         _share(message, held),
+        _log_odds(about if own == words else max(is_about(topic, own, encoder) for topic in topics)),
+        max(_share(topic, roots_of(term_set(own))) for topic in topics),
+        _log_odds(about) * (own != words and THIRD_PERSON.search(own) is not None),
     ]
 
 

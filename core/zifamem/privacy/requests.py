@@ -186,6 +186,7 @@ def _candidates(
     if vector is not None and vectors.shape[1] == len(vector):
         cosines = np.maximum(cosines, dots(vectors, vector))
     found = mentions(working_set, stems) if stems else np.zeros(len(table), bool)
+    found &= ~is_turn | (table["speaker"] != SPEAKERS["agent"])  # its words go with those that they answer
     for rows in (np.flatnonzero(is_turn & own), np.flatnonzero(~is_turn & own)):
         found[rows[np.argsort(-cosines[rows])[:_NEAREST]]] = True
     memories, turns = (set(table["number"][found & which].tolist()) for which in (~is_turn, is_turn))

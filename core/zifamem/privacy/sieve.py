@@ -11,6 +11,7 @@ from zifamem.facts.comparison import subject_terms
 from zifamem.facts.judge import gives_away
 from zifamem.records.kinds import Kind
 from zifamem.records.memories import MemoryRecord
+from zifamem.records.quotes import is_reply
 from zifamem.text.segments import Span, clause_spans, sentence_spans
 from zifamem.text.terms import TERM, term_set
 
@@ -38,7 +39,10 @@ class Fact:
         words = memory.evidence[0].quote if memory.evidence else memory.words
         # Who it is about doesn't set it apart from all else that is said of them.
         subject = subject_terms(memory) | term_set(memory.words * bool(memory.entities and not memory.value))
-        return cls(memory.text, words, roots_of(subject), roots_of(term_set(memory.words)), names)
+        # What the user said just before is a fact of its own, so restating that gives nothing away.
+        stands_alone = not is_reply(memory.text) and len(term_set(memory.words)) > 1
+        text = memory.words if stands_alone else memory.text
+        return cls(text, words, roots_of(subject), roots_of(term_set(memory.words)), names)
 
     @classmethod
     def of_words(cls, words: str) -> "Fact":

@@ -14,6 +14,7 @@ from zifamem.storage.working_set import SPEAKERS, TURN, WorkingSet
 from zifamem.text.terms import term_ids, term_set
 
 _ON_TOPIC, _RAISED = 0.36, 0.55
+_LEAD_UP = 16  # passages
 _VAGUE = term_set("anything stuff things topic subject related whole situation talk happened")
 _STANDS_ALONE = [KIND_CODES[kind] for kind in kinds_with(Role.STANDS_ALONE)]
 _BOUNDARIES = [KIND_CODES[kind] for kind in BOUNDARIES]
@@ -57,6 +58,10 @@ def muted_rows(
         sets_it = checksum(message) == table["checksum"][table["source"][row]]
         if sets_it or not (close or 2 * named > len(stems)):
             muted |= mentions(working_set, stems) | _near(working_set, row, calibration)
+            if not (boundary.value or boundary.lead_in):  # it names nothing, so it means what was being talked about
+                source = table[table["source"][row]]
+                before = (table["conversation"] == source["conversation"]) & (table["number"] <= source["number"])
+                muted[np.flatnonzero(before & (table["kind"] == TURN))[-_LEAD_UP:]] = True
     replies = table["following"][muted & (table["kind"] == TURN)]
     muted[replies[table["speaker"][replies] == SPEAKERS["agent"]]] = True
     muted[0] = False

@@ -3,6 +3,7 @@
 import re
 
 NEGATION = re.compile(r"\b(?:no|not|never|cannot|without|\w+n['’]t|dont|doesnt|cant|wont|isnt|arent)\b", re.IGNORECASE)
+THIRD_PERSON = re.compile(r"\b(?:s?hes?|him|her|his)\b", re.IGNORECASE)
 IRREGULAR_PAST = frozenset(
     """ate became began bent bit blew bought broke brought built came caught chose dealt did drank dreamt drew drove dug
     fed fell felt flew forgave forgot fought found froze gave got grew had heard held hid hit hung hurt kept knew laid

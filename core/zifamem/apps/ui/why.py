@@ -44,7 +44,7 @@ def why(visit: CurrentVisit, q: str = "") -> Response:
             if line.memory
             else tuple((one.source.number, one.start) for one in line.excerpts) or line.text
         )
-        if key and key not in shown:
+        if (line.text or line.excerpts) and key not in shown:
             shown.add(key)
             reasons.setdefault(reason_for(line, q), []).append(line)
     return visit.page("why", q=q, context=context, reasons=reasons)
