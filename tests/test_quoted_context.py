@@ -182,3 +182,14 @@ def test_only_the_end_of_a_long_unclosed_conversation_is_read(memory, clock, mon
     monkeypatch.setattr(arrival, "digest_of", lambda turns, *rest: read.append(len(turns)) or digest_of(turns, *rest))
     assert memory.arrive(user_id="u").l2_summaries[0].turn_count == 200
     assert max(read) <= 40
+
+
+@pytest.mark.parametrize(
+    ("before", "meant"),
+    [("My ex Daniel turned up at the pub last night.", True), ("I had lunch with Daniel and Marek today.", False)],
+)
+def test_a_boundary_says_who_him_is_unless_it_could_be_either(memory, clock, before, meant):
+    days_of(memory, clock, [before, "A: How was that?", "Please never bring him up again."])
+    boundaries = prompt(memory, "Good morning!").partition("[Boundaries]")[2].partition("\n[")[0]
+    assert "never bring him up" in boundaries
+    assert ("(about Daniel)" in boundaries) == meant

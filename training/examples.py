@@ -127,7 +127,7 @@ class Augmenter:
         return replace(example, message=message)
 
     def placed(self, line: Example) -> Example:
-        """A line that stands alone, often joined to another or to idle talk, or set in the middle of some conversation."""
+        """A line that stands alone, often joined to another or to idle talk, or set in some conversation."""
         message = line.message
         if line.by_agent or line.in_story or any(flag in ("story", "correction") for *_, flag in message.flags):
             return line

@@ -4,7 +4,6 @@ import argparse
 import json
 import random
 import zlib
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -16,18 +15,15 @@ from torch.nn import functional as F
 from examples import POINTS_BACK, SPEAKS_OF_SELF, Example, line_examples, written_examples
 from head import WEIGHTS, WIDTH, Sample, Trunk, export, exported_weights, fit, inputs, seed_everything
 from real_chat import messages_of
-from zifamem.embedding.encoder import CLAIM_LAYER, Encoder, open_session
-from zifamem.extraction.tagger import SUPPORT_KINDS, tagger_inputs
-from zifamem.extraction.worth import worth_inputs
-from zifamem.records.kinds import BOUNDARIES, Kind
+from zifamem.embedding.encoder import CLAIM_LAYER, Encoder
+from zifamem.extraction.tagger import SUPPORT_KINDS
+from zifamem.extraction.worth import Verdict, worth_inputs
+from zifamem.records.kinds import Kind
 from zifamem.records.quotes import with_lead_in
-from zifamem.text.segments import sentence_spans
 
 HERE = Path(__file__).parent
-VERDICTS = ["good", "trivial", "garbled", "wrong"]
+VERDICTS = Verdict._fields
 KINDS = [kind.value for kind in Kind]
-COSTLY = "name age job city status health loss avoid rule fornow support conflict".split()  # noqa: SIM905
-LOOK_ALIKES = 350
 
 Judged = tuple[str, str, str]  # text, kind and verdict
 
@@ -87,25 +83,6 @@ def labelled_memories(example: Example) -> Iterator[Judged]:
             yield words, kind, "garbled"
 
 
-def look_alikes(examples: list[Example], encoder: Encoder) -> Iterator[Judged]:
-    """For each costly kind, the sentences that are not of it but come closest, by the tagger's own odds."""
-    session = open_session((WEIGHTS / "claims.onnx").read_bytes())
-    tagged = json.loads(session.get_modelmeta().custom_metadata_map["kinds"])
-    groups = {kind: [at for at, name in enumerate(tagged) if _kind_of(name) == kind] for kind in COSTLY}
-    found: dict[str, list[tuple[float, str]]] = defaultdict(list)
-    for example in examples:
-        text, encoded = example.message.text, encoder.encode(example.message.text)
-        odds = session.run(None, tagger_inputs(text, encoded, [], by_agent=False))[0][encoded.first_tokens]
-        for start, end in sentence_spans(text):
-            words = [start <= low < end for low, _ in encoded.words]
-            held = {_kind_of(label.kind) for label in example.message.labels if start <= label.start < end}
-            held |= BOUNDARIES if held & BOUNDARIES else set()
-            for kind in set(COSTLY) - held if any(words) and end - start <= 200 else ():
-                found[kind].append((float(odds[words][:, groups[kind]].sum(1).max()), text[start:end]))
-    for kind, sentences in sorted(found.items()):
-        yield from ((sentence, kind, "wrong") for _, sentence in sorted(set(sentences))[-LOOK_ALIKES:])
-
-
 def _kind_of(name: str) -> str:
     return "health" if name == "allergy" else "support" if name in SUPPORT_KINDS else name
 
@@ -139,13 +116,9 @@ def main() -> None:
     judged = [item for item in judged if zlib.crc32(item[0].encode()) % 16]
     written = [one for folder in ("scenes", "conversations") for one in written_examples(folder) if not one.by_agent]
     labelled = [item for example in (*written, *line_examples()) for item in labelled_memories(example)]
-    costly, others = ([item for item in labelled if (item[1] in COSTLY) == wanted] for wanted in (True, False))
-    judged += look_alikes(written, Encoder())
     fit(
         model,
-        lambda: [
-            sample_of(item, encoder) for item in [*judged, *random.sample(costly, 6000), *random.sample(others, 3000)]
-        ],
+        lambda: [sample_of(item, encoder) for item in [*judged, *random.sample(labelled, 6000)]],
         model.loss,
         epochs=options.epochs,
         rate=1.5e-4,

@@ -87,6 +87,8 @@ def thread_lines(
         # Companions promise all sorts of things in jest, and a false debt is worse than a forgotten one.
         and (thread.owner is Speaker.USER or thread.confidence >= _SURE_PROMISE or thread.event_date)
         and not _has_come_up(search, thread)
+        # Whoever has been back for a whole talk since has moved on from a quarrel.
+        and (thread.kind != Kind.CONFLICT or thread.said_at >= last.started_at)
     ]
     turns = [*([] if last.closed or not threads else _last_turns(search, last)), *said_now]
     conflicts = turns and any(thread.kind == Kind.CONFLICT for thread in threads)

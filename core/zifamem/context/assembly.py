@@ -71,12 +71,14 @@ def build_context(
         earlier = arrival.earlier_conversations(search, current, idle_gap)
         recalled = list(quotes.recalled(results, seen))
         lead_up = [*messages[-2::-1], *(turn.text for turn in reversed(recent))]
+        carried_over = list(_carried_over(search, quoter, showable, earlier, recent))
+        threads = {line.memory.number for line in carried_over if line.memory}
         every_line += [
-            *_carried_over(search, quoter, showable, earlier, recent),
+            *carried_over,
             *recalled,
             *quotes.people(messages[-1], lead_up, results),
             *(quotes.last_time(earlier[0].number) if earlier else ()),
-            *quotes.life(request.max_tokens),
+            *(line for line in quotes.life(request.max_tokens) if not (line.memory and line.memory.number in threads)),
             *lines.feeling_lines(recent, mood_at(working_set, request.at)),
             *lines.conversation_lines(recent if request.show_turns else []),
         ]

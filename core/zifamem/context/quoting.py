@@ -13,6 +13,7 @@ from zifamem.context.timeline import Excerpt, Source, day_in_words
 from zifamem.recall.candidates import Mask
 from zifamem.recall.search import PARTLY_PAST_MARK, STORY_MARK, Search, marks_of
 from zifamem.records.memories import Evidence, MemoryRecord, Origin, Recollection
+from zifamem.records.quotes import is_reply
 from zifamem.records.turns import LEAD_IN_TURNS, ConversationTurn, Speaker
 from zifamem.storage.working_set import NOWHERE, TURN
 from zifamem.text.prompt_safety import inert
@@ -23,6 +24,7 @@ from zifamem.text.terms import keywords_of, terms
 # In characters: a passage that answers, one that is background, and what either leans on.
 ANSWER, BACKGROUND, _LEAD_IN = 460, 200, 140
 _LONGEST_STATEMENT = 480
+_HEADLINE = 40  # a message as short as this is often explained by the next
 _THIN = 3  # keywords
 _POINTS_BACK = re.compile(
     r"^\W*(?:yes|yeah|yep|no|nope|nah|and|but|so|because|cause)\b"
@@ -91,6 +93,7 @@ class Quoter:
         source, (start, end) = self._source(row), self._table[["start", "end"]][row].tolist()
         mark = STORY_MARK * bool(self._table["story"][row]) + PARTLY_PAST_MARK * bool(self._table["past"][row])
         excerpt = Excerpt(source, *self._passage(source.text, (start, end), None, length), mark)
+        goes_on = goes_on or len(excerpt.words) < _HEADLINE
         return [*self._lead_ins(row, excerpt), excerpt, *(self._sequel(row, excerpt) if goes_on else ())]
 
     def whole(self, row: int) -> Excerpt:
@@ -122,8 +125,9 @@ class Quoter:
             passage = self._table[["start", "end"]][row].tolist()
             span = self._passage(source.text, (passage[0], max(passage[1], item.end)), span, length)
         excerpt = Excerpt(source, *span, mark, note)
-        lead_ins = list(self._quoted_lead_in(memory, row)) or self._lead_ins(row, excerpt)
-        return [*lead_ins, excerpt, *(self._sequel(row, excerpt) if length >= ANSWER else ())]
+        lead_ins = self._quoted_lead_in(memory, row) or self._lead_ins(row, excerpt)
+        goes_on = length >= ANSWER or len(excerpt.words) < _HEADLINE
+        return [*lead_ins, excerpt, *(self._sequel(row, excerpt) if goes_on else ())]
 
     def local(self, memory: MemoryRecord) -> datetime:
         """When it was last said, by the user's own clock."""
@@ -171,13 +175,14 @@ class Quoter:
             found.insert(0, excerpt)
         return found
 
-    def _quoted_lead_in(self, memory: MemoryRecord, row: int) -> Iterator[Excerpt]:
+    def _quoted_lead_in(self, memory: MemoryRecord, row: int) -> list[Excerpt]:
         for _ in range(2 * LEAD_IN_TURNS if memory.lead_in else 0):
             if row and (start := (source := self._source(row)).text.find(memory.lead_in)) >= 0:
                 outdated = self._table["past"][row] and row != self._search.working_set.row_of(memory.turn or 0)
-                yield Excerpt(source, start, start + len(memory.lead_in), PARTLY_PAST_MARK * bool(outdated))
-                return
+                excerpt = Excerpt(source, start, start + len(memory.lead_in), PARTLY_PAST_MARK * bool(outdated))
+                return [*(self._lead_ins(row, excerpt)[-1:] if not is_reply(memory.text) else ()), excerpt]
             row = int(self._table["previous"][row])
+        return []
 
     def _sequel(self, row: int, excerpt: Excerpt) -> Iterator[Excerpt]:
         """The answer to its question, or the rest of a burst of short messages."""

@@ -1,11 +1,15 @@
 """Which of the tagger's claims are sure enough to act on. The more a mistake would cost, the surer it must be."""
 
+import math
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from zifamem.extraction.passage import Passage
+from zifamem.extraction.phrasing import phrasing_odds
 from zifamem.extraction.tagger import SUPPORT_KINDS, Tagged
 from zifamem.records.kinds import AGENT_KINDS, CLAIM_KINDS, ENDINGS, ClaimKind, Kind, Request
+from zifamem.records.memories import SURE
 from zifamem.records.turns import Speaker
 from zifamem.text.secrets import is_masked
 
@@ -33,6 +37,23 @@ _ALIKE = ({"avoid", "rule", "fornow"}, {"allergy", "health"})
 _PASTED = re.compile(r'"[^"]{12,2000}"|“[^“”]{12,2000}”|```.*?(?:```|\Z)|^>.*?$', re.DOTALL | re.MULTILINE)
 
 
+class Phrased(NamedTuple):
+    """The log-odds of the tagger and of the phrasing, added, that a claim needs: to be of its kind, and to be sure."""
+
+    group: str
+    needed: float
+    sure: float
+
+
+PHRASED = {
+    **{kind: Phrased(kind, 0, 3) for kind in ("name", "age", "city", "status")},
+    **{kind: Phrased(kind, -0.5, 2.5) for kind in ("job", "exjob")},
+    "loss": Phrased("loss", -2, 1.5),
+    **dict.fromkeys(("health", "allergy"), Phrased("health", -3.5, 0)),
+    **dict.fromkeys(("avoid", "rule", "fornow"), Phrased("boundary", -2, -2)),
+}
+
+
 @dataclass(frozen=True, slots=True)
 class Choice:
     tagged: Tagged
@@ -48,7 +69,7 @@ def choose(passage: Passage) -> list[Choice]:
     chosen = []
     for tagged in tagging.claims:
         start, end = tagged.span
-        choice = _choice(tagged, tagging.sign("must", tagged.words))
+        choice = _choice(tagged, passage)
         if choice is None or is_masked(text[start:end]):
             continue
         theirs = choice.kind in AGENT_KINDS if passage.speaker is Speaker.AGENT else choice.kind != Kind.SELF
@@ -67,7 +88,7 @@ def _changes_scene(chosen: list[Choice]) -> bool:
     return any(choice.kind in (Request.PLAY, Request.UNPLAY) for choice in chosen)
 
 
-def _choice(tagged: Tagged, must: float) -> Choice | None:
+def _choice(tagged: Tagged, passage: Passage) -> Choice | None:
     kind = _KIND_OF[tagged.kind]
     alike = next((group for group in _ALIKE if tagged.kind in group), {tagged.kind})
     certainty = sum(tagged.odds[name] for name in alike)
@@ -77,14 +98,28 @@ def _choice(tagged: Tagged, must: float) -> Choice | None:
     elif kind in (Kind.SUPPORT, Kind.FORNOW) and certainty < _DROPPED_BELOW[kind] and tagged.odds["fornow"] > 0.1:
         kind, certainty = Kind.FORNOW, sum(tagged.odds[name] for name in (*SUPPORT_KINDS, "fornow", "rule"))
     if kind in _DROPPED_BELOW:
-        return Choice(tagged, kind, certainty) if certainty >= _DROPPED_BELOW[kind] else None
-    if tagged.confidence < _MINOR_FLOOR + must * (_MUST_FLOOR - _MINOR_FLOOR):
+        certainty = _seconded(certainty, tagged, passage) if certainty >= _DROPPED_BELOW[kind] else 0
+        return Choice(tagged, kind, certainty) if certainty else None
+    if tagged.confidence < _MINOR_FLOOR + passage.tagging.sign("must", tagged.words) * (_MUST_FLOOR - _MINOR_FLOOR):
         return None
     if kind not in _PLAIN_BELOW:
         return Choice(tagged, kind, tagged.confidence)
     if certainty >= _PLAIN_BELOW[kind]:
-        return Choice(tagged, kind, certainty)
+        seconded = _seconded(certainty, tagged, passage)
+        return Choice(tagged, kind, seconded) if seconded else Choice(tagged, Kind.FACT, tagged.confidence)
     for kinds, broader in _BROADER:
         if kind in kinds and sum(tagged.odds[one] for one in kinds) >= _PLAIN_BELOW[kind]:
             return Choice(tagged, broader, tagged.confidence)
     return Choice(tagged, Kind.FACT, tagged.confidence)
+
+
+def _seconded(certainty: float, tagged: Tagged, passage: Passage) -> float:
+    """The tagger's certainty, less if the phrasing is odd for the kind, and 0 if it is too odd."""
+    phrased = PHRASED.get(tagged.kind)
+    if not phrased or passage.corrects:  # the right word after a wrong one has no phrasing
+        return certainty
+    start, end = tagged.span
+    sentence = " ".join(passage.text[low:high] for (low, high), _ in passage.sentences() if low < end and start < high)
+    before = "".join(said for speaker, said in passage.earlier[:1] if speaker is not passage.speaker)
+    odds = math.log(certainty / max(1 - certainty, 0.002)) + phrasing_odds(phrased.group, sentence, before)
+    return certainty if odds >= phrased.sure else min(certainty, SURE - 0.05) if odds >= phrased.needed else 0

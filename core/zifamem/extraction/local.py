@@ -10,8 +10,8 @@ from zifamem.extraction.passage import Passage, read_passage, read_passages
 from zifamem.extraction.protocol import Utterance
 from zifamem.extraction.quoting import ABOUT_SOMEONE, Quote, quotes_of
 from zifamem.extraction.referents import person_meant
-from zifamem.extraction.values import entities_of, last_day, values_of, when_of
-from zifamem.extraction.wording import word_item, word_quote, word_value
+from zifamem.extraction.values import entities_of, is_list, last_day, values_of, when_of
+from zifamem.extraction.wording import has_fixed_wording, word_item, word_quote, word_value
 from zifamem.extraction.worth import worth_keeping
 from zifamem.records.kinds import Kind, Request
 from zifamem.records.memories import Claim, Entity
@@ -74,6 +74,11 @@ def _claims(quote: Quote, passage: Passage, utterance: Utterance) -> Iterator[Cl
         claim = replace(claim, value=who if kind == Kind.RULE else ", ".join(filter(None, [who, claim.value])))
     if len(values) < 2 or tagged.kind not in _ONE_A_VALUE:
         yield replace(claim, text=word_value(quote, text, claim.value, alone=True) or claim.text)
+        return
+    if tagged.kind == "allergy" and not (
+        has_fixed_wording(quote, text) and is_list(text, [span for span, _ in values])
+    ):
+        yield claim  # in "I'm from Cork and allergic to bees", one of the two is no allergen
         return
     for (start, end), value in values:
         wording = word_value(quote, text, value, alone=False) or word_item(quote, text, (start, end))

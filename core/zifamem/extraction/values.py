@@ -2,6 +2,7 @@
 
 import re
 from datetime import date
+from itertools import pairwise
 
 from zifamem.extraction.tagger import Tagged
 from zifamem.records.kinds import ClaimKind, Kind, Request
@@ -74,6 +75,10 @@ def values_of(kind: ClaimKind, tagged: Tagged, text: str, lead_in: str) -> list[
     # "Do you like opera?" "Can't stand it."
     asked = _ASKED_TASTE.search(lead_in) if kind in (Kind.LIKE, Kind.DISLIKE) else None
     return [(tagged.span, value)] if asked and (value := clean_value(kind, asked[1])) else []
+
+
+def is_list(text: str, values: list[Span]) -> bool:
+    return not any(term_set(_LIST_GAP.sub(" ", text[end:start])) for (_, end), (start, _) in pairwise(values))
 
 
 def entities_of(kind: ClaimKind, tagged: Tagged, text: str) -> tuple[Entity, ...]:

@@ -47,7 +47,7 @@ def word_item(quote: Quote, text: str, item: Span) -> str:
 
 def has_fixed_wording(quote: Quote, text: str) -> bool:
     tagged = quote.choice.tagged
-    if tagged.kind not in _FIXED or not tagged.values or tagged.odds[tagged.kind] < SURE:
+    if tagged.kind not in _FIXED or not tagged.values or min(tagged.odds[tagged.kind], quote.choice.confidence) < SURE:
         return False
     # "I work at Lidl", "I'm a law major" and "I'm a junior" name no occupation.
     start, end = tagged.values[0]

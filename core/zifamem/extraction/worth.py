@@ -4,14 +4,13 @@ import json
 from dataclasses import replace
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from zifamem.embedding.encoder import Encoded, Encoder, open_session
 from zifamem.extraction.passage import Passage
 from zifamem.extraction.quoting import Quote
-from zifamem.extraction.tagger import SIGNS
 from zifamem.extraction.values import ONE_VALUE
 from zifamem.extraction.wording import has_fixed_wording, word_quote
 from zifamem.records.kinds import ENDINGS, ClaimKind, Kind
@@ -26,43 +25,48 @@ _NEEDED: dict[ClaimKind, tuple[float, float]] = {
     **dict.fromkeys((Kind.HEALTH, Kind.DIET, Kind.STATUS, Kind.JOB, Kind.CITY, *ENDINGS), (0.8, 0.45)),
     Kind.LOSS: (0.5, 0.02),
 }
-_BEYOND_DOUBT = 0.99
+_BEYOND_DOUBT, _BARE = 0.99, 0.5
+
+
+class Verdict(NamedTuple):
+    """Odds that add up to 1."""
+
+    good: float
+    trivial: float
+    garbled: float  # it is not clear alone
+    wrong: float  # it was not meant as it reads, or is not of this kind
 
 
 def worth_keeping(quote: Quote, passage: Passage, encoder: Encoder) -> Quote | None:
     """The quote, with more of what came before if it needs that to be clear. None if it would be a poor memory."""
     choice, tagged = quote.choice, quote.choice.tagged
-    if choice.kind not in _NEEDED:
+    if choice.kind not in _NEEDED or has_fixed_wording(quote, passage.text):
         return quote
-    minor, must = _NEEDED[choice.kind]
-    needed = minor + passage.tagging.sign("must", tagged.words) * (must - minor)
-    # Fixed wording is clear whatever the words were, and so is the right word after a wrong one.
-    if has_fixed_wording(quote, passage.text) or (
-        choice.kind in ONE_VALUE and choice.confidence >= SURE and _corrects(passage)
-    ):
+    # The right word after a wrong one is clear, whatever it is.
+    if choice.kind in ONE_VALUE and choice.confidence >= SURE and passage.corrects:
         return quote
-    # The judge knows rare words less well than the tagger does, so a bare statement that is beyond doubt needs less.
-    if (
-        tagged.confidence >= _BEYOND_DOUBT
-        and not quote.lead_in
-        and quote.span[1] - quote.span[0] <= tagged.span[1] - tagged.span[0] + 1
-    ):
-        needed = min(needed, 0.5)
-    kind = tagged.kind if choice.kind == Kind.PREFERENCE else choice.kind
+    kind, needed = tagged.kind if choice.kind == Kind.PREFERENCE else choice.kind, _needed(quote, passage)
     for tried in (quote, *(replace(quote, lead_in=lead_in) for lead_in in quote.fuller_lead_ins)):
-        if tagged.confidence**0.4 * worth(word_quote(tried, passage.text, passage.speaker), kind, encoder) >= needed:
+        verdict = verdict_on(word_quote(tried, passage.text, passage.speaker), kind, encoder)
+        if tagged.confidence**0.4 * verdict.good >= needed:
             return tried
+        if verdict.garbled < max(verdict.trivial, verdict.wrong):  # more words would only dress it up
+            return None
     return None
 
 
-def _corrects(passage: Passage) -> bool:
-    return bool(passage.tagging.signs[:, SIGNS.index("correction")].max() > 0.5)
+def _needed(quote: Quote, passage: Passage) -> float:
+    choice, tagged = quote.choice, quote.choice.tagged
+    minor, must = _NEEDED[choice.kind]
+    needed = minor + passage.tagging.sign("must", tagged.words) * (must - minor)
+    # The judge knows rare words less well than the tagger does, so a bare statement that is beyond doubt needs less.
+    is_bare = not quote.lead_in and quote.span[1] - quote.span[0] <= tagged.span[1] - tagged.span[0] + 1
+    return min(needed, _BARE) if is_bare and tagged.confidence >= _BEYOND_DOUBT else needed
 
 
-def worth(text: str, kind: str, encoder: Encoder) -> float:
-    """The chance that it is clear alone, meant as it reads, and worth keeping."""
+def verdict_on(text: str, kind: str, encoder: Encoder) -> Verdict:
     session, kinds = _model()
-    return float(session.run(None, worth_inputs(encoder.encode(text), kinds.index(kind)))[0][0])
+    return Verdict(*session.run(None, worth_inputs(encoder.encode(text), kinds.index(kind)))[0].tolist())
 
 
 def worth_inputs(text: Encoded, kind: int) -> dict[str, Any]:
