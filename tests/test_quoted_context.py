@@ -141,7 +141,9 @@ def test_a_common_word_that_keeps_coming_up_is_no_theme(memory, clock):
 
 def test_the_same_things_come_in_the_same_order_whatever_the_wording(memory, clock):
     days_of(memory, clock, ["I'm Mira.", "I keep bees."], ["I play the cello."], ["My brother Tom moved to Perth."])
-    assert len({prompt(memory, query) for query in ("bees and cello?", "my cello, and bees", "how is Tom?")}) == 1
+    assert (
+        len({prompt(memory, query) for query in ("bees and cello?", "what of my cello, and bees?", "how is Tom?")}) == 1
+    )
 
 
 def test_the_middleware_changes_nothing_before_the_latest_message(memory, clock):
@@ -186,10 +188,24 @@ def test_only_the_end_of_a_long_unclosed_conversation_is_read(memory, clock, mon
 
 @pytest.mark.parametrize(
     ("before", "meant"),
-    [("My ex Daniel turned up at the pub last night.", True), ("I had lunch with Daniel and Marek today.", False)],
+    [("saw Daniel at the pub", True), ("saw Daniel and Marek at the pub", False)],
 )
 def test_a_boundary_says_who_him_is_unless_it_could_be_either(memory, clock, before, meant):
-    days_of(memory, clock, [before, "A: How was that?", "Please never bring him up again."])
+    days_of(memory, clock, [before, "A: Do you want to talk about him?", "no. never bring him up"])
     boundaries = prompt(memory, "Good morning!").partition("[Boundaries]")[2].partition("\n[")[0]
     assert "never bring him up" in boundaries
-    assert ("(about Daniel)" in boundaries) == meant
+    assert boundaries.rstrip().endswith("(about Daniel)") == meant
+
+
+def test_the_model_is_asked_not_to_recite_unless_the_user_asks_for_facts(memory, clock):
+    busy_weeks(memory, clock)
+    assert "mention only the one thing" in prompt(memory, "I feel flat today.")
+    assert "mention only the one thing" not in prompt(memory, "Which clubs did I join?")
+
+
+def test_advice_brings_what_a_guest_cannot_eat(memory, clock):
+    days_of(memory, clock, ["Turns out he is coeliac, of all things."])
+    clock.advance(days=90)
+    busy_weeks(memory, clock)
+    assert "coeliac" in prompt(memory, "Any ideas for Sunday, when they all come over?", max_tokens=250)
+    assert "coeliac" not in prompt(memory, "What a long week.", max_tokens=250)

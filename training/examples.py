@@ -109,6 +109,7 @@ class Augmenter:
                     self.values[label.kind if role == "value" else role].append(message.text[start:end])
         plain = [example for example in lines if not (example.earlier or example.by_agent or example.message.flags)]
         self.short = [example.message for example in plain if len(example.message.text) < 70]
+        self.identity = [message for message in self.short if _is_identity(message) and len(message.text) < 45]
         users = [example for example in written if not example.by_agent and example.earlier]
         idle = (example.message for example in users if example.is_empty and not _any_story(example))
         self.idle = [message for message in idle if len(message.text) < 100]
@@ -131,6 +132,10 @@ class Augmenter:
         message = line.message
         if line.by_agent or line.in_story or any(flag in ("story", "correction") for *_, flag in message.flags):
             return line
+        # People introduce themselves in one breath. Otherwise only pasted profiles would look like that.
+        for other in random.sample(self.identity, 3 * (_is_identity(message) and random.random() < 0.4)):
+            if not {label.kind for label in message.labels} & {label.kind for label in other.labels}:
+                message = _joined(message, other)
         if random.random() < 0.45 and len(message.text) < 160:
             parts = [message, random.choice(random.choice([self.short, self.idle]))]
             line = replace(line, flags=("story",))  # single lines have no other flags
@@ -158,6 +163,10 @@ class Augmenter:
             new = random.choice(self.values[group])
             message = _rewritten(message, start, end, new.lower() if message.text.islower() else new)
         return message
+
+
+def _is_identity(message: Message) -> bool:
+    return bool(message.labels) and all(label.kind in ("name", "age", "job", "city") for label in message.labels)
 
 
 def _is_notable(agents: Message) -> bool:

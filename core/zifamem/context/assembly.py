@@ -16,7 +16,7 @@ from zifamem.context.quoting import Quoter
 from zifamem.context.selection import standing_numbers
 from zifamem.facts.reconcile import order_said
 from zifamem.recall.candidates import Mask
-from zifamem.recall.query import is_follow_up
+from zifamem.recall.query import Intent, is_follow_up
 from zifamem.recall.recaller import Recaller
 from zifamem.recall.search import Search, concealed, run_search
 from zifamem.records.inputs import Ids
@@ -103,6 +103,8 @@ def _carried_over(
     if summary := summaries[-1].summary:
         yield from arrival.arrival_lines(search, quoter, last, summary, opening=opening)
     yield from arrival.thread_lines(search, quoter, showable, last, recent)
+    if search.query.intent is not Intent.FACT:
+        yield lines.tact_line()
 
 
 def _reranked(every_line: Sequence[Line], results: Sequence[Recollection]) -> list[Line]:

@@ -8,12 +8,14 @@ from zifamem.recall.candidates import Mask
 from zifamem.recall.features import strength_of
 from zifamem.records.kinds import BOUNDARIES, DERIVED, KIND_CODES, Kind
 from zifamem.storage.working_set import NOWHERE, SPEAKERS, TURN, Rows, WorkingSet
+from zifamem.text.terms import term_ids, terms
 
 _NOT_OF_LIFE = np.zeros(len(KIND_CODES) + 1, bool)
 _NOT_OF_LIFE[[KIND_CODES[kind] for kind in (*BOUNDARIES, *DERIVED, Kind.SUPPORT)]] = True
 _FADES_IN_DAYS, _FRESH_FOR_DAYS = 20, 10
 _SAME_SUBJECT = 0.55  # a cosine
 _LEAST = 0.06
+_FOOD_LIMITS = term_ids(terms("allergy allergic intolerant coeliac celiac vegetarian vegan halal kosher"))
 
 
 def worth_of_rows(working_set: WorkingSet, showable: Mask) -> Floats:
@@ -34,6 +36,14 @@ def worth_of_rows(working_set: WorkingSet, showable: Mask) -> Floats:
     worth[memories] *= np.where(told == NOWHERE, 1, 0.55 + 0.6 * table["telling"][told])
     worth *= own * (0.7 + 0.3 / (1 + age / _FRESH_FOR_DAYS))
     return worth
+
+
+def food_limit_rows(working_set: WorkingSet, showable: Mask) -> Rows:
+    """The last words on what anyone can't eat. "What do I cook?" shares no word with them, and they matter most."""
+    rows = np.unique(np.concatenate([working_set.postings.rows_with(term) for term in _FOOD_LIMITS])).astype(np.intp)
+    table = working_set.rows[rows]
+    said: Rows = rows[showable[rows] & (table["kind"] == TURN) & (table["speaker"] == SPEAKERS["user"])]
+    return said[-3:]
 
 
 def most_telling(working_set: WorkingSet, worth: Floats, among: Mask, count: int) -> dict[int, float]:

@@ -67,6 +67,17 @@ def absence_line(now: datetime, away: timedelta) -> Line:
     return Line(Section.ARRIVAL, ESSENTIAL - 2, f"- It is {hour}. The last conversation was {_length(away)} ago.")
 
 
+def tact_line() -> Line:
+    """Given a list of what matters in a life, a model tends to bring up all of it."""
+    return Line(
+        Section.ARRIVAL,
+        BEARS + 4,
+        "- Answer the message itself, in the user's own manner, as a friend who has no need to prove they remember. "
+        "Let the past shape the reply, but mention only the one thing that fits best. Don't list or change the subject.",
+        reason=Reason.TACT,
+    )
+
+
 def note_line(note: str) -> Line:
     return Line(
         Section.ARRIVAL,

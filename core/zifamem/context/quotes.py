@@ -6,7 +6,7 @@ from itertools import count
 import numpy as np
 
 from zifamem.context import lines
-from zifamem.context.life import last_turn_rows, most_telling, worth_of_rows
+from zifamem.context.life import food_limit_rows, last_turn_rows, most_telling, worth_of_rows
 from zifamem.context.people import People, word_for
 from zifamem.context.prompt import Line, Reason, Section
 from zifamem.context.quoting import ANSWER, BACKGROUND, Quoter
@@ -73,6 +73,8 @@ class Quotes:
         for person in self._people.closest(_CLOSEST):
             rows = [*self._people.introduction(person), *self._people.latest(person, 1)]
             worth[rows] = np.maximum(worth[rows], 0.55)
+        if self._search.query.intent is Intent.ADVICE:
+            worth[food_limit_rows(self._search.working_set, self._showable)] = 0.9
         telling = most_telling(self._search.working_set, worth, self._showable, max_tokens // _TOKENS_A_LINE)
         yield from self._lines(list(telling), (lines.LIFE + 25 * value for value in telling.values()), Reason.LIFE)
 

@@ -24,7 +24,7 @@ from zifamem.text.terms import keywords_of, terms
 # In characters: a passage that answers, one that is background, and what either leans on.
 ANSWER, BACKGROUND, _LEAD_IN = 460, 200, 140
 _LONGEST_STATEMENT = 480
-_HEADLINE = 40  # a message as short as this is often explained by the next
+_HEADLINE = 40
 _THIN = 3  # keywords
 _POINTS_BACK = re.compile(
     r"^\W*(?:yes|yeah|yep|no|nope|nah|and|but|so|because|cause)\b"
@@ -93,7 +93,7 @@ class Quoter:
         source, (start, end) = self._source(row), self._table[["start", "end"]][row].tolist()
         mark = STORY_MARK * bool(self._table["story"][row]) + PARTLY_PAST_MARK * bool(self._table["past"][row])
         excerpt = Excerpt(source, *self._passage(source.text, (start, end), None, length), mark)
-        goes_on = goes_on or len(excerpt.words) < _HEADLINE
+        goes_on = goes_on or _is_headline(excerpt)
         return [*self._lead_ins(row, excerpt), excerpt, *(self._sequel(row, excerpt) if goes_on else ())]
 
     def whole(self, row: int) -> Excerpt:
@@ -126,7 +126,7 @@ class Quoter:
             span = self._passage(source.text, (passage[0], max(passage[1], item.end)), span, length)
         excerpt = Excerpt(source, *span, mark, note)
         lead_ins = self._quoted_lead_in(memory, row) or self._lead_ins(row, excerpt)
-        goes_on = length >= ANSWER or len(excerpt.words) < _HEADLINE
+        goes_on = length >= ANSWER or _is_headline(excerpt)
         return [*lead_ins, excerpt, *(self._sequel(row, excerpt) if goes_on else ())]
 
     def local(self, memory: MemoryRecord) -> datetime:
@@ -258,3 +258,8 @@ def _widened(core: Span, sentences: list[Span], weights: Collection[int], length
         if weight and max(end, high) - min(start, low) <= length:
             start, end = min(start, low), max(end, high)
     return start, end
+
+
+def _is_headline(excerpt: Excerpt) -> bool:
+    """A few words with no full stop are often explained by the next message."""
+    return len(excerpt.words) < _HEADLINE and not excerpt.words.endswith(".")

@@ -1,7 +1,7 @@
 """A second opinion on costly claims, from a linear model of how people phrase them.
 
-The tagger goes by meaning, and can be sure that any town in a sentence is home. This goes by the exact words, so the two
-seldom make the same mistake.
+The tagger goes by meaning, and can be sure that any town in a sentence is home. This goes by the exact words, so the
+two seldom make the same mistake.
 """
 
 import re
