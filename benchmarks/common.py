@@ -1,4 +1,4 @@
-"""Chat to fill stores with, and timing."""
+"""Chat to fill stores with, timing, and the files that pass to and from a model."""
 
 import csv
 import os
@@ -70,3 +70,15 @@ def peak_megabytes() -> float:
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     for row in (header, ["---"] * len(header), *rows):
         print("|", " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row), "|", flush=True)
+
+
+def read_answers(folder: Path, pattern: str) -> dict[str, str]:
+    """What a model wrote: a line for each id."""
+    lines = (line for path in folder.glob(pattern) for line in path.read_text(encoding="utf-8").splitlines())
+    return dict(line.strip().split(" ", 1) for line in lines if line.strip())
+
+
+def write_files(folder: Path, files: dict[str, list[str]]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, rows in files.items():
+        (folder / f"{name}.txt").write_text("\n".join(rows), encoding="utf-8")

@@ -17,6 +17,7 @@ from pathlib import Path
 
 from llama_index.core.utils import get_tokenizer
 
+from common import read_answers
 from judged import write_sheet
 from zifamem.apps.evaluation import evaluate
 
@@ -24,8 +25,7 @@ from zifamem.apps.evaluation import evaluate
 class StandIn(ThreadingHTTPServer):
     def __init__(self, work: Path) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        lines = (line for path in work.glob("answers-*.txt") for line in path.read_text(encoding="utf-8").splitlines())
-        self.answers = dict(line.split(" ", 1) for line in lines if line.strip())
+        self.answers = read_answers(work, "answers-*.txt")
         self.system, self.asked = "", dict[str, str]()
 
 

@@ -20,6 +20,7 @@ from zoneinfo import ZoneInfo
 
 from llama_index.core.utils import get_tokenizer
 
+from common import read_answers, write_files
 from zifamem import InMemoryStore, ZifaMemory
 from zifamem.records.inputs import DEFAULT_TOKENS
 
@@ -107,20 +108,20 @@ def write_prompts(chats: list[Relationship], folder: Path) -> None:
                 files[f"ours-{number}"] += ["=== What you know, for the next case alone", prompt, "", wording, ""]
                 used.append(len(tokenize(prompt)))
         print(f"{chat.name}: {sizes[-1]} tokens of history, and {sum(used) // len(used)} a context")
-    _write(folder / "prompts", {name: [WRITE, *rows] for name, rows in files.items()})
+    write_files(folder / "prompts", {name: [WRITE, *rows] for name, rows in files.items()})
 
 
 def write_sheets(chats: list[Relationship], folder: Path) -> None:
-    replies = {side: _answers(folder / "replies", f"{side}*") for side in SIDES}
+    replies = {side: read_answers(folder / "replies", f"{side}*") for side in SIDES}
     sheets = {chat.name: [JUDGE, *chat.history, ""] for chat in chats}
     for chat in chats:
         for case, wording, _, _ in cases(chat):
             sheets[chat.name] += [wording, *(f"{letter}: {replies[side][case]}" for letter, side in _blind(case)), ""]
-    _write(folder / "sheets", sheets)
+    write_files(folder / "sheets", sheets)
 
 
 def score(chats: list[Relationship], folder: Path) -> None:
-    verdicts, counts = _answers(folder / "verdicts", "*"), Counter[str]()
+    verdicts, counts = read_answers(folder / "verdicts", "*"), Counter[str]()
     asked = [case for chat in chats for case, *_ in cases(chat)]
     for case in asked:
         ranking, _, rest = verdicts[case].partition("false:")
@@ -134,17 +135,6 @@ def score(chats: list[Relationship], folder: Path) -> None:
 
 def _blind(case: str) -> list[tuple[str, str]]:
     return list(zip("ABC", random.Random(case).sample(SIDES, len(SIDES)), strict=True))
-
-
-def _answers(folder: Path, pattern: str) -> dict[str, str]:
-    lines = (line for path in folder.glob(pattern) for line in path.read_text(encoding="utf-8").splitlines())
-    return dict(line.strip().split(" ", 1) for line in lines if line.strip())
-
-
-def _write(folder: Path, files: dict[str, list[str]]) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, rows in files.items():
-        (folder / f"{name}.txt").write_text("\n".join(rows), encoding="utf-8")
 
 
 if __name__ == "__main__":

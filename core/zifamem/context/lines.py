@@ -73,7 +73,8 @@ def tact_line() -> Line:
         Section.ARRIVAL,
         BEARS + 4,
         "- Answer the message itself, in the user's own manner, as a friend who has no need to prove they remember. "
-        "Let the past shape the reply, but mention only the one thing that fits best. Don't list or change the subject.",
+        "Let the past shape the reply, but mention only the one thing that fits best. "
+        "Don't list, or change the subject.",
         reason=Reason.TACT,
     )
 

@@ -18,7 +18,7 @@ _KIND_OF: dict[str, ClaimKind] = {**CLAIM_KINDS, "allergy": Kind.HEALTH, **dict.
 _MINOR_FLOOR, _MUST_FLOOR = 0.8, 0.45
 # These say something that a quote alone doesn't. Short of its floor, such a claim is kept as a plain quote.
 _PLAIN_BELOW: dict[ClaimKind, float] = {
-    Kind.NAME: 0.8, Kind.PRONOUNS: 0.92, Kind.AGE: 0.75, Kind.JOB: 0.88, Kind.CITY: 0.75, Kind.STATUS: 0.5,
+    Kind.NAME: 0.7, Kind.PRONOUNS: 0.92, Kind.AGE: 0.7, Kind.JOB: 0.8, Kind.CITY: 0.7, Kind.STATUS: 0.5,
     Kind.LIKE: 0.55, Kind.DISLIKE: 0.7, Kind.EXJOB: 0.7, Kind.EXCITY: 0.85, Kind.LOSS: 0.5,
     Kind.HEALTH: 0.4, Kind.DIET: 0.5, Kind.PLAN: 0.7, Kind.GOAL: 0.5, Kind.PET: 0.5, Kind.NOTE: 0.8,
 }  # fmt: skip
@@ -46,8 +46,9 @@ class Phrased(NamedTuple):
 
 
 PHRASED = {
-    **{kind: Phrased(kind, 0, 3) for kind in ("name", "age", "city", "status")},
-    **{kind: Phrased(kind, -0.5, 2.5) for kind in ("job", "exjob")},
+    "name": Phrased("name", 0, 3),
+    **{kind: Phrased(kind, 1.5, 3) for kind in ("age", "city", "status")},
+    **{kind: Phrased(kind, 0.5, 2.5) for kind in ("job", "exjob")},
     "loss": Phrased("loss", -2, 1.5),
     **dict.fromkeys(("health", "allergy"), Phrased("health", -3.5, 0)),
     **dict.fromkeys(("avoid", "rule", "fornow"), Phrased("boundary", -2, -2)),
@@ -119,7 +120,12 @@ def _seconded(certainty: float, tagged: Tagged, passage: Passage) -> float:
     if not phrased or passage.corrects:  # the right word after a wrong one has no phrasing
         return certainty
     start, end = tagged.span
-    sentence = " ".join(passage.text[low:high] for (low, high), _ in passage.sentences() if low < end and start < high)
+    around = [span for span, _ in passage.sentences() if span[0] < end and start < span[1]]
+    low, high = around[0][0], around[-1][1]
+    if sum(low <= other.span[0] < high for other in passage.tagging.claims) > 1:  # the rest says something else
+        low, high = start, end
     before = "".join(said for speaker, said in passage.earlier[:1] if speaker is not passage.speaker)
-    odds = math.log(certainty / max(1 - certainty, 0.002)) + phrasing_odds(phrased.group, sentence, before)
-    return certainty if odds >= phrased.sure else min(certainty, SURE - 0.05) if odds >= phrased.needed else 0
+    odds = phrasing_odds(phrased.group, passage.text[low:high], before)
+    odds += math.log(certainty / max(1 - certainty, 0.002))
+    pooled = 1 / (1 + (1 / SURE - 1) * math.exp(0.4 * (phrased.sure - odds)))
+    return min(certainty, pooled) if odds >= phrased.needed else 0

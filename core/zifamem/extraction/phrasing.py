@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from zifamem.text.segments import sentence_spans
 
 _TOKEN = re.compile(r"[^\W\d]+|0+|\?")
+_CAPITALISED = re.compile(r"(?<= )[A-Z][^\W\dA-Z]+(?: [A-Z][^\W\dA-Z]+)*")
 _PLAINER = str.maketrans("123456789", "0" * 9, "'’")
 
 
@@ -30,7 +31,8 @@ def phrasing_odds(group: str, sentence: str, before: str) -> float:
 def phrases_of(sentence: str, before: str) -> NDArray[np.uint32]:
     """A hash of each run of up to three words, and of up to two in the question that it may answer."""
     questions = [before[start:end] for start, end in sentence_spans(before) if "?" in before[start:end]]
-    phrases = _runs(["^", *_tokens(sentence), "$"], 3)
+    unnamed = _CAPITALISED.sub("_", sentence)  # so that "I'm Dan" learns from "I'm Ines"
+    phrases = _runs(["^", *_tokens(sentence), "$"], 3) | _runs(["^", *_tokens(unnamed), "$"], 3)
     phrases |= {f"asked: {run}" for question in questions[-1:] for run in _runs(_tokens(question), 2)}
     return np.array(sorted({zlib.crc32(phrase.encode()) for phrase in phrases}), np.uint32)
 

@@ -35,6 +35,11 @@ _UNTIL = re.compile(r"\b(?:until|till?|thru|through)\b", re.IGNORECASE)
 _AHEAD = re.compile(r"\b(?:will|going to|gonna|coming|due|starts?|is|are|have(?! been)|has(?! been))\b|['’]ll\b")
 _LIST_GAP = re.compile(r"\s*(?:,|/|&|\+|\b(?:and|or|nor|n|plus)\b)", re.IGNORECASE)
 _AGE = re.compile(rf"\b{NUMBER}(?! ?(?:thousand|hundred|million|grand|k\b|%))", re.IGNORECASE)
+_PARTNERSHIP = re.compile(
+    r"single|marri|engag|dating|divorc|separat|widow|relationship|partner|taken|seeing|wife|husband|fianc|spouse|newlywed"
+    r"|(?:boy|girl)friend|\b[bg]f\b",
+    re.IGNORECASE,
+)
 _PLACEHOLDERS = term_set("thing stuff one em")
 _ASKED_TASTE = re.compile(
     r"\b(?:you (?:like|enjoy|love|into|tried)|fan of|(?:feel|think) (?:about|of)) ([\w' -]{2,40})\?"
@@ -58,6 +63,8 @@ def values_of(kind: ClaimKind, tagged: Tagged, text: str, lead_in: str) -> list[
     if kind == Kind.PREFERENCE:  # with no direction, the thing alone would mislead
         return []
     spans = _value_spans(kind, tagged, text)
+    if kind == Kind.STATUS:
+        spans = [span for span in spans if _PARTNERSHIP.search(text, *span)]
     if kind == Kind.AGE:  # the tagger can cut "twenty six" in two
         numbers = [match.span() for match in _AGE.finditer(text, *tagged.span)]
         whole = [

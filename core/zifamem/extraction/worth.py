@@ -19,9 +19,9 @@ from zifamem.records.memories import SURE
 # How likely a memory must be to be good: if it is minor, and if a friend would have to remember it. Missing a
 # condition, a death or a change costs most. Other kinds are asked for, or have fixed wording, and are kept as they are.
 _NEEDED: dict[ClaimKind, tuple[float, float]] = {
-    **dict.fromkeys((Kind.FACT, Kind.HABIT, Kind.GOAL, Kind.EVENT, Kind.PLAN), (0.9, 0.78)),
-    **dict.fromkeys((Kind.PERSON, Kind.PET, Kind.MILESTONE), (0.85, 0.65)),
-    **dict.fromkeys((Kind.LIKE, Kind.DISLIKE, Kind.PREFERENCE, Kind.VULNERABLE), (0.87, 0.72)),
+    **dict.fromkeys((Kind.FACT, Kind.HABIT, Kind.GOAL, Kind.EVENT, Kind.PLAN), (0.92, 0.82)),
+    **dict.fromkeys((Kind.PERSON, Kind.PET, Kind.MILESTONE), (0.88, 0.72)),
+    **dict.fromkeys((Kind.LIKE, Kind.DISLIKE, Kind.PREFERENCE, Kind.VULNERABLE), (0.9, 0.77)),
     **dict.fromkeys((Kind.HEALTH, Kind.DIET, Kind.STATUS, Kind.JOB, Kind.CITY, *ENDINGS), (0.8, 0.45)),
     Kind.LOSS: (0.5, 0.02),
 }

@@ -138,6 +138,8 @@ def _proof_needed(old: MemoryRecord, new: MemoryRecord) -> float:
     listed = old.value.split(", ") if old.kind in _BY_VALUE else []
     if len(listed) > 1 and not all(term_set(item) & term_set(new.text) for item in listed):
         return _NEVER  # the rest of the list still holds
+    if old.kind == new.kind == Kind.NAME and not new.is_sure:
+        return _NEVER  # people seldom change their name, and often say "im starving"
     if new.kind in ENDINGS and old.kind == Kind.JOB and new.value and term_set(new.value) <= term_set(old.text):
         return _NAMED
     if old.slot in RIVAL_SLOTS.get(new.kind, ()) and new.kind != Kind.ENDED:
