@@ -117,7 +117,7 @@ def _choice(tagged: Tagged, passage: Passage) -> Choice | None:
 def _seconded(certainty: float, tagged: Tagged, passage: Passage) -> float:
     """The tagger's certainty, less if the phrasing is odd for the kind, and 0 if it is too odd."""
     phrased = PHRASED.get(tagged.kind)
-    if not phrased or passage.corrects:  # the right word after a wrong one has no phrasing
+    if not phrased:
         return certainty
     start, end = tagged.span
     around = [span for span, _ in passage.sentences() if span[0] < end and start < span[1]]
@@ -127,5 +127,6 @@ def _seconded(certainty: float, tagged: Tagged, passage: Passage) -> float:
     before = "".join(said for speaker, said in passage.earlier[:1] if speaker is not passage.speaker)
     odds = phrasing_odds(phrased.group, passage.text[low:high], before)
     odds += math.log(certainty / max(1 - certainty, 0.002))
+    odds += 3 * passage.corrects  # the right word after a wrong one has little phrasing
     pooled = 1 / (1 + (1 / SURE - 1) * math.exp(0.4 * (phrased.sure - odds)))
     return min(certainty, pooled) if odds >= phrased.needed else 0
