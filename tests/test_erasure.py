@@ -220,6 +220,8 @@ def test_forgetting_one_memory_of_a_blocked_category_leaves_the_rest(memory):
             ],
             "cancer",
         ),
+        (["I have asthma.", "Lovely weather.", "My asthma is bad today."], "asthma"),
+        (["I keep bees.", "Lovely weather.", "My bees swarmed."], "bees"),
         (["I'm pregnant.", "A: Congratulations on your pregnancy!"], "pregnan"),
         (["I'm scared of moths.", "A: I see.", "Yeah.", "A: Moths can be creepy."], "moths"),
     ],

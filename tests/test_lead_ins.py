@@ -58,7 +58,7 @@ def test_a_withdrawal_takes_what_leans_on_it_and_gives_it_back(memory, first):
 @pytest.mark.parametrize("in_one_batch", [False, True])
 def test_blocked_words_are_never_quoted(memory, in_one_batch):
     memory.set_consent("u", blocked_categories=["health"])
-    texts = ["I have lupus.", "My sister Odalys knows about it.", "I have gout. My father has it too."]
+    texts = ["I have lupus.", "My mother knows about it.", "I have gout. My father has it too.", "Odalys is a pilot."]
     if in_one_batch:
         memory.record_turns({"user_id": "u", "session_id": "s", "speaker": "user", "text": text} for text in texts)
     else:

@@ -34,7 +34,10 @@ _BROADER = ((ENDINGS, Kind.ENDED), (frozenset({Kind.LIKE, Kind.DISLIKE}), Kind.P
 _BANS = 0.8
 # Doubt between these is not doubt about what was asked.
 _ALIKE = ({"avoid", "rule", "fornow"}, {"allergy", "health"})
-_PASTED = re.compile(r'"[^"]{12,2000}"|“[^“”]{12,2000}”|```.*?(?:```|\Z)|^>.*?$', re.DOTALL | re.MULTILINE)
+# In quotation marks, in a code block, in a quoted line, or a letter below the user's own words.
+_PASTED = re.compile(
+    r'"[^"]{12,2000}"|“[^“”]{12,2000}”|```.*?(?:```|\Z)|^>.*?$|(?<=\n)Dear \w.*', re.DOTALL | re.MULTILINE
+)
 
 
 class Phrased(NamedTuple):
@@ -49,6 +52,7 @@ PHRASED = {
     "name": Phrased("name", 0, 3),
     **{kind: Phrased(kind, 1.5, 3) for kind in ("age", "city", "status")},
     **{kind: Phrased(kind, 0.5, 2.5) for kind in ("job", "exjob")},
+    **{kind: Phrased(kind, 0, 0) for kind in ("like", "dislike")},
     "loss": Phrased("loss", -2, 1.5),
     **dict.fromkeys(("health", "allergy"), Phrased("health", -3.5, 0)),
     **dict.fromkeys(("avoid", "rule", "fornow"), Phrased("boundary", -2, -2)),
@@ -105,9 +109,8 @@ def _choice(tagged: Tagged, passage: Passage) -> Choice | None:
         return None
     if kind not in _PLAIN_BELOW:
         return Choice(tagged, kind, tagged.confidence)
-    if certainty >= _PLAIN_BELOW[kind]:
-        seconded = _seconded(certainty, tagged, passage)
-        return Choice(tagged, kind, seconded) if seconded else Choice(tagged, Kind.FACT, tagged.confidence)
+    if certainty >= _PLAIN_BELOW[kind] and (seconded := _seconded(certainty, tagged, passage)):
+        return Choice(tagged, kind, seconded)
     for kinds, broader in _BROADER:
         if kind in kinds and sum(tagged.odds[one] for one in kinds) >= _PLAIN_BELOW[kind]:
             return Choice(tagged, broader, tagged.confidence)

@@ -25,7 +25,8 @@ _NEEDED: dict[ClaimKind, tuple[float, float]] = {
     **dict.fromkeys((Kind.HEALTH, Kind.DIET, Kind.STATUS, Kind.JOB, Kind.CITY, *ENDINGS), (0.8, 0.45)),
     Kind.LOSS: (0.5, 0.02),
 }
-_BEYOND_DOUBT, _BARE = 0.99, 0.5
+# The judge knows rare words less well than the tagger does, so the surer a bare statement is, the less it needs.
+_BARE = ((0.9, 0.8), (0.99, 0.5))
 
 
 class Verdict(NamedTuple):
@@ -59,9 +60,8 @@ def _needed(quote: Quote, passage: Passage) -> float:
     choice, tagged = quote.choice, quote.choice.tagged
     minor, must = _NEEDED[choice.kind]
     needed = minor + passage.tagging.sign("must", tagged.words) * (must - minor)
-    # The judge knows rare words less well than the tagger does, so a bare statement that is beyond doubt needs less.
     is_bare = not quote.lead_in and quote.span[1] - quote.span[0] <= tagged.span[1] - tagged.span[0] + 1
-    return min(needed, _BARE) if is_bare and tagged.confidence >= _BEYOND_DOUBT else needed
+    return min([needed, *(less for sure, less in _BARE if is_bare and tagged.confidence >= sure)])
 
 
 def verdict_on(text: str, kind: str, encoder: Encoder) -> Verdict:

@@ -114,7 +114,11 @@ def says_more(old: MemoryRecord, new: MemoryRecord, encoder: Encoder) -> bool:
     """Whether `new` says all that `old` does, and more."""
     if not (same_scope(old, new) and old.kind == new.kind and subject_terms(old) <= term_set(new.words)):
         return False
-    return _could_repeat(new, old) and judge(new.text, old.text, encoder).same >= _SAME_WORDS
+    if not _could_repeat(new, old):
+        return False
+    odds, rest = judge(new.text, old.text, encoder), new.text.removeprefix(old.text.rstrip(".!") + " ")
+    goes_further = rest != new.text and not term_set(rest.partition(" ")[0])  # "before work", but not "wine"
+    return odds.same >= _SAME_WORDS or (goes_further and odds.untrue < _SECONDED)
 
 
 def is_repeat(memory: MemoryRecord, other: MemoryRecord) -> bool:
@@ -151,6 +155,8 @@ def _proof_needed(old: MemoryRecord, new: MemoryRecord) -> float:
         return _ALONE if named and new.kind == Kind.ENDED else _BEYOND_DOUBT
     if named and (new.kind in ENDINGS | {Kind.LOSS} or {old.kind, new.kind} == _TASTES):
         return _SECONDED
+    if named and old.kind in _TASTES:
+        return (_SECONDED + _ALONE) / 2
     return _BEYOND_DOUBT if old.slot and new.kind not in ENDINGS else _ALONE
 
 

@@ -1,5 +1,6 @@
 """The one check that every way in passes: what a pause or a blocked category keeps out."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -20,6 +21,7 @@ HONOURED: frozenset[ClaimKind] = frozenset({*BOUNDARIES, Request.FORGET, Request
 # Any sentence can be about these, whatever claim it makes or none. Each has its sign, and how strong that must be.
 _SIGNS = {MemoryCategory.HEALTH: ("health", 0.15), MemoryCategory.PEOPLE: ("other", 0.5)}
 
+_LEANS = re.compile(r"\b(?:it|its|that|this|they|them|those|one|too|same|s?he|him|her|his)\b", re.IGNORECASE)
 _PAUSED = "Memory is paused for this user. Call resume first."
 
 Claimed = tuple[ClaimKind, Span]
@@ -96,8 +98,10 @@ def refused_spans(utterance: Utterance, claims: Sequence[Claimed], blocked: Coll
     flagged = _flagged(utterance, blocked)
     for kind, (start, end) in claims:
         # "I take sertraline and I keep bees": a clause that makes a claim of its own, and is harmless alone, stays.
-        shares = any(low <= start and end <= high and high - low > end - start + 8 for low, high in flagged)
-        if shares and isinstance(kind, Kind) and (start, end) not in refused:
+        # So does a whole sentence that only follows talk of health, unless it points back at that.
+        around = [high - low for low, high in flagged if low <= start and end <= high]
+        apart = around and (around[0] > end - start + 8 or not _LEANS.search(text, start, end))
+        if apart and isinstance(kind, Kind) and (start, end) not in refused:
             alone = replace(utterance, text=text[start:end], earlier=())
             spared += [] if _flagged(alone, blocked) else [(start, end + (text[end : end + 1] == "."))]
     return [
