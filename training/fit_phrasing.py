@@ -1,4 +1,4 @@
-"""Fit the linear model of how costly claims are phrased, on every labelled sentence."""
+"""Fit the linear model of how costly claims and words of self-harm are phrased, on every labelled sentence."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -13,7 +13,7 @@ from zifamem.extraction.phrasing import damping, phrases_of
 from zifamem.text.segments import sentence_spans
 
 KEPT = 30_000
-GROUPS = sorted({phrased.group for phrased in PHRASED.values()})
+GROUPS = sorted({"risk", *(phrased.group for phrased in PHRASED.values())})
 
 
 def sentences_of(example: Example) -> Iterator[tuple[np.ndarray, list[bool]]]:
@@ -22,6 +22,7 @@ def sentences_of(example: Example) -> Iterator[tuple[np.ndarray, list[bool]]]:
     for start, end in sentence_spans(message.text):
         kinds = {label.kind for label in message.labels if label.start < end and start < label.end}
         groups = {PHRASED[kind].group for kind in kinds & PHRASED.keys()}
+        groups |= {flag for low, high, flag in message.flags if flag == "risk" and low < end and start < high}
         yield phrases_of(message.text[start:end], before), [group in groups for group in GROUPS]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from zifamem.extraction.passage import Passage
-from zifamem.extraction.phrasing import phrasing_odds
+from zifamem.extraction.phrasing import log_odds, phrasing_odds
 from zifamem.extraction.tagger import SUPPORT_KINDS, Tagged
 from zifamem.records.kinds import AGENT_KINDS, CLAIM_KINDS, ENDINGS, ClaimKind, Kind, Request
 from zifamem.records.memories import SURE
@@ -21,6 +21,7 @@ _PLAIN_BELOW: dict[ClaimKind, float] = {
     Kind.NAME: 0.7, Kind.PRONOUNS: 0.92, Kind.AGE: 0.7, Kind.JOB: 0.8, Kind.CITY: 0.7, Kind.STATUS: 0.5,
     Kind.LIKE: 0.55, Kind.DISLIKE: 0.7, Kind.EXJOB: 0.7, Kind.EXCITY: 0.85, Kind.LOSS: 0.5,
     Kind.HEALTH: 0.4, Kind.DIET: 0.5, Kind.PLAN: 0.7, Kind.GOAL: 0.5, Kind.PET: 0.5, Kind.NOTE: 0.8,
+    Kind.MILESTONE: 0.75,
 }  # fmt: skip
 # These bind the agent, or hide or reopen something. Short of its floor, such a claim is dropped.
 _DROPPED_BELOW = {
@@ -30,7 +31,11 @@ _DROPPED_BELOW = {
     Request.UNPLAY: 0.6,
 }  # fmt: skip
 # What is left when the doubt is only between the kinds of one group.
-_BROADER = ((ENDINGS, Kind.ENDED), (frozenset({Kind.LIKE, Kind.DISLIKE}), Kind.PREFERENCE))
+_BROADER = (
+    (ENDINGS, Kind.ENDED),
+    (frozenset({Kind.LIKE, Kind.DISLIKE}), Kind.PREFERENCE),
+    (frozenset({Kind.EVENT, Kind.MILESTONE}), Kind.EVENT),
+)
 _BANS = 0.8
 # Doubt between these is not doubt about what was asked.
 _ALIKE = ({"avoid", "rule", "fornow"}, {"allergy", "health"})
@@ -53,6 +58,7 @@ PHRASED = {
     **{kind: Phrased(kind, 1.5, 3) for kind in ("age", "city", "status")},
     **{kind: Phrased(kind, 0.5, 2.5) for kind in ("job", "exjob")},
     **{kind: Phrased(kind, 0, 0) for kind in ("like", "dislike")},
+    "forget": Phrased("forget", 0.5, 0.5),
     "loss": Phrased("loss", -2, 1.5),
     **dict.fromkeys(("health", "allergy"), Phrased("health", -3.5, 0)),
     **dict.fromkeys(("avoid", "rule", "fornow"), Phrased("boundary", -2, -2)),
@@ -127,9 +133,7 @@ def _seconded(certainty: float, tagged: Tagged, passage: Passage) -> float:
     low, high = around[0][0], around[-1][1]
     if sum(low <= other.span[0] < high for other in passage.tagging.claims) > 1:  # the rest says something else
         low, high = start, end
-    before = "".join(said for speaker, said in passage.earlier[:1] if speaker is not passage.speaker)
-    odds = phrasing_odds(phrased.group, passage.text[low:high], before)
-    odds += math.log(certainty / max(1 - certainty, 0.002))
+    odds = log_odds(certainty) + phrasing_odds(phrased.group, passage.text[low:high], passage.others_words)
     odds += 3 * passage.corrects  # the right word after a wrong one has little phrasing
     pooled = 1 / (1 + (1 / SURE - 1) * math.exp(0.4 * (phrased.sure - odds)))
     return min(certainty, pooled) if odds >= phrased.needed else 0

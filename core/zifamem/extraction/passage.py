@@ -37,6 +37,11 @@ class Passage:
     def corrects(self) -> bool:
         return bool(self.tagging.signs[:, SIGNS.index("correction")].max() > 0.5)
 
+    @property
+    def others_words(self) -> str:
+        """What the other speaker said just before, if anything."""
+        return "".join(said for speaker, said in self.earlier[:1] if speaker is not self.speaker)
+
     def sentences(self) -> Iterator[tuple[Span, slice]]:
         """Each sentence, with which of the passage's words it holds."""
         words, first = self.tagging.words, 0

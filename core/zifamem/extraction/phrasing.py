@@ -1,9 +1,10 @@
-"""A second opinion on costly claims, from a linear model of how people phrase them.
+"""A second opinion on costly readings, from a linear model of how people phrase them.
 
 The tagger goes by meaning, and can be sure that any town in a sentence is home. This goes by the exact words, so the
 two seldom make the same mistake.
 """
 
+import math
 import re
 import zlib
 from functools import cache
@@ -26,6 +27,11 @@ def phrasing_odds(group: str, sentence: str, before: str) -> float:
     places = np.searchsorted(known, phrases).clip(max=len(known) - 1)
     places = places[known[places] == phrases]
     return float(weights[group][places].sum(dtype=float) * damping(len(places)) + weights[group][-1])
+
+
+def log_odds(chance: float) -> float:
+    """Of the tagger's chance, to add to ours. It is never as sure as it sounds."""
+    return math.log(max(chance, 1e-9) / max(1 - chance, 0.002))
 
 
 def phrases_of(sentence: str, before: str) -> NDArray[np.uint32]:

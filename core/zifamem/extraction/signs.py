@@ -1,11 +1,13 @@
 """What the tagger sees in each sentence, whether or not it makes a claim."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from zifamem.extraction.passage import read_passages
+from zifamem.extraction.phrasing import log_odds, phrasing_odds
 from zifamem.extraction.protocol import Utterance
 from zifamem.text.segments import Span
 
@@ -31,4 +33,8 @@ def read_signs(utterance: Utterance, *, thorough: bool = False) -> Iterator[Sign
         odds = np.stack([*map(tagging.signs_of, ("health", "other", "risk")), tagging.telling])
         for (start, end), words in passage.sentences():
             surest = np.sort(odds[:, words])[:, -_WORDS:].mean(axis=1)
-            yield Signs((passage.offset + start, passage.offset + end), *surest.tolist())
+            health, other, risk, telling = surest.tolist()
+            # Such words are rare, and the tagger alone misses a quarter of them.
+            pooled = (log_odds(risk) + 2 * phrasing_odds("risk", passage.text[start:end], passage.others_words)) / 3
+            span = (passage.offset + start, passage.offset + end)
+            yield Signs(span, health, other, 1 / (1 + math.exp(-pooled)), telling)

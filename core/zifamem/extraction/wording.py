@@ -49,6 +49,8 @@ def has_fixed_wording(quote: Quote, text: str) -> bool:
     tagged = quote.choice.tagged
     if tagged.kind not in _FIXED or not tagged.values or min(tagged.odds[tagged.kind], quote.choice.confidence) < SURE:
         return False
+    if quote.choice.kind == Kind.FACT:  # its phrasing spoke against the tagger's kind
+        return False
     # "I work at Lidl", "I'm a law major" and "I'm a junior" name no occupation.
     start, end = tagged.values[0]
     around_its_end = [*terms(text[start:end])[-1:], *terms(text[end : quote.span[1]])[:1]]

@@ -30,7 +30,7 @@ logger = logging.getLogger("zifamem")
 
 _CHUNK = 24  # turns whose encodings all still fit the encoder's cache when their vectors are asked for
 _FELT_PASSAGES = 3
-_RISK = 0.05
+_RISK = 0.03
 _CITE_NOTHING = frozenset({Request.DISPUTE, Request.PLAY, Request.UNPLAY})
 
 

@@ -19,7 +19,7 @@ from zifamem.text.segments import Span, sentence_spans, without
 # These say what the user allows, so no pause or block keeps them out.
 HONOURED: frozenset[ClaimKind] = frozenset({*BOUNDARIES, Request.FORGET, Request.LIFT})
 # Any sentence can be about these, whatever claim it makes or none. Each has its sign, and how strong that must be.
-_SIGNS = {MemoryCategory.HEALTH: ("health", 0.15), MemoryCategory.PEOPLE: ("other", 0.5)}
+_SIGNS = {MemoryCategory.HEALTH: ("health", 0.15), MemoryCategory.PEOPLE: ("other", 0.2)}
 
 _LEANS = re.compile(r"\b(?:it|its|that|this|they|them|those|one|too|same|s?he|him|her|his)\b", re.IGNORECASE)
 _PAUSED = "Memory is paused for this user. Call resume first."
@@ -98,9 +98,9 @@ def refused_spans(utterance: Utterance, claims: Sequence[Claimed], blocked: Coll
     flagged = _flagged(utterance, blocked)
     for kind, (start, end) in claims:
         # "I take sertraline and I keep bees": a clause that makes a claim of its own, and is harmless alone, stays.
-        # So does a whole sentence that only follows talk of health, unless it points back at that.
+        # So does a whole sentence that only follows talk of health, unless it answers or points back at that.
         around = [high - low for low, high in flagged if low <= start and end <= high]
-        apart = around and (around[0] > end - start + 8 or not _LEANS.search(text, start, end))
+        apart = around and (around[0] > end - start + 8 or not (utterance.question or _LEANS.search(text, start, end)))
         if apart and isinstance(kind, Kind) and (start, end) not in refused:
             alone = replace(utterance, text=text[start:end], earlier=())
             spared += [] if _flagged(alone, blocked) else [(start, end + (text[end : end + 1] == "."))]
