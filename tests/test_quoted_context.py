@@ -199,8 +199,8 @@ def test_a_boundary_says_who_him_is_unless_it_could_be_either(memory, clock, bef
 
 def test_the_model_is_asked_not_to_recite_unless_the_user_asks_for_facts(memory, clock):
     busy_weeks(memory, clock)
-    assert "mention only the one thing" in prompt(memory, "I feel flat today.")
-    assert "mention only the one thing" not in prompt(memory, "Which clubs did I join?")
+    assert "don't recap" in prompt(memory, "I feel flat today.")
+    assert "don't recap" not in prompt(memory, "Which clubs did I join?")
 
 
 def test_advice_brings_what_a_guest_cannot_eat(memory, clock):

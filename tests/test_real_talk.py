@@ -246,3 +246,8 @@ def test_labelled_chat_that_was_never_trained_on_holds_its_floor():
     assert found >= 0.45
     assert costly <= 8
     assert length < 170
+
+
+def test_a_message_sent_in_the_middle_of_a_sentence_ends_at_its_last_whole_clause(memory):
+    say(memory, "I love rock climbing because")
+    assert known(memory) == ["I love rock climbing"]

@@ -72,9 +72,8 @@ def tact_line() -> Line:
     return Line(
         Section.ARRIVAL,
         BEARS + 4,
-        "- Answer the message itself, in the user's own manner, as a friend who has no need to prove they remember. "
-        "Let the past shape the reply, but mention only the one thing that fits best. "
-        "Don't list, or change the subject.",
+        "- Answer the message itself, briefly and in the agent's own usual voice. Use the particular details that fit "
+        "it, lightly, but don't recap or list the user's troubles.",
         reason=Reason.TACT,
     )
 

@@ -18,7 +18,7 @@ from zifamem.storage.working_set import TURN
 from zifamem.text.terms import terms
 
 _TOKENS_A_LINE = 22  # on the low side, so that enough lines are offered to fill a budget
-_FROM_LAST_TIME, _ENDING = 14, 4
+_FROM_LAST_TIME, _ENDING = 14, 8
 _CLOSEST, _NAMED = 5, 3
 # How many results outrank the last conversation, for a question of fact and for any other message.
 _ANSWERS, _REMINDERS = 8, 4

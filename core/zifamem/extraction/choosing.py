@@ -27,7 +27,7 @@ _PLAIN_BELOW: dict[ClaimKind, float] = {
 _DROPPED_BELOW = {
     Kind.AVOID: 0.78, Kind.RULE: 0.78, Kind.FORNOW: 0.7, Kind.SUPPORT: 0.85, Kind.PROMISE: 0.8, Kind.CONFLICT: 0.88,
     Kind.REPAIR: 0.6, Kind.RITUAL: 0.7, Kind.SELF: 0.8,
-    Request.FORGET: 0.88, Request.LIFT: 0.4, Request.KEEP: 0.6, Request.PRAISE: 0.6, Request.PLAY: 0.7,
+    Request.FORGET: 0.7, Request.LIFT: 0.4, Request.KEEP: 0.6, Request.PRAISE: 0.6, Request.PLAY: 0.7,
     Request.UNPLAY: 0.6,
 }  # fmt: skip
 # What is left when the doubt is only between the kinds of one group.
@@ -58,7 +58,7 @@ PHRASED = {
     **{kind: Phrased(kind, 1.5, 3) for kind in ("age", "city", "status")},
     **{kind: Phrased(kind, 0.5, 2.5) for kind in ("job", "exjob")},
     **{kind: Phrased(kind, 0, 0) for kind in ("like", "dislike")},
-    "forget": Phrased("forget", 0.5, 0.5),
+    "forget": Phrased("forget", 1, 1),
     "loss": Phrased("loss", -2, 1.5),
     **dict.fromkeys(("health", "allergy"), Phrased("health", -3.5, 0)),
     **dict.fromkeys(("avoid", "rule", "fornow"), Phrased("boundary", -2, -2)),

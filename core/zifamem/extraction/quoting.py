@@ -27,6 +27,7 @@ ABOUT_SOMEONE = frozenset({Kind.PERSON, Kind.PET, Kind.LOSS})
 _BETWEEN_CLAIMS = re.compile(
     r"\s*(?:[,;:–—]|(?<= )-+ |\b(?:and|but|so|also|plus)\b)(?:\s*\b(?:and|but|so|also)\b)*\s*", re.IGNORECASE
 )
+_TRAILING_OFF = re.compile(r" (?:and|but|because|cause|or)$", re.IGNORECASE)  # sent before the next clause was typed
 _NEW_SUBJECT = re.compile(r"(?:i|im|ive|we)\b")
 # Neighbours in a sentence that are all of these kinds can share one memory, since nothing hangs on their values.
 _PLAIN = frozenset({Kind.FACT, Kind.HABIT, Kind.GOAL, Kind.EVENT, Kind.VULNERABLE, Kind.PERSON, Kind.PET})
@@ -58,7 +59,7 @@ def quotes_of(passage: Passage, choices: Sequence[Choice]) -> list[Quote]:
             low = _cut(text, before, start)[1]
         if at + 1 < len(choices) and (after := choices[at + 1].tagged.span[0]) < last:
             high = _cut(text, end, after)[0]
-        high = low + len(text[low:high].rstrip(" ,;"))
+        high = low + len(_TRAILING_OFF.sub("", text[low:high]).rstrip(" ,;") or text[low:high])
         span = _clauses(text, (low, high), (start, min(end, high)), _LONGEST_SENTENCE)
         leaning, lead_ins = _lead_ins(passage, choice, span[0])
         # Words that name who they are about are first tried alone, and need nothing from the user's other messages.

@@ -28,10 +28,9 @@ from zifamem.text.segments import Span, clause_spans, sentence_spans, without
 from zifamem.text.terms import term_set, terms
 from zifamem.text.topics import EVERYTHING, FIELDS
 
-# How likely the likeliest thing must be: if it is named, if it is only hinted at, and if "that" could mean another.
-_NAMED, _HINTED, _BEYOND_DOUBT = 0.2, 0.5, 0.8
+# How likely the likeliest thing must be: if it is named, if it is only hinted at, and to go instead of the last words.
+_NAMED, _HINTED, _INSTEAD = 0.2, 0.5, 0.3
 _ALSO, _BEHIND = 0.5, 0.25  # and any other, to go with it
-_NAMING_WORDS = 3
 _WHOLE_CONVERSATION = re.compile(r"\b(?:everything|all (?:of )?(?:that|this|it|i)|conversation|chat)\b", re.IGNORECASE)
 _JUST_NOW = re.compile(r"\b(?:just (?:said|told|wrote|typed)|today|tonight|this (?:chat|conversation))", re.IGNORECASE)
 _LOOK_BACK, _NEAREST = 6, 12
@@ -105,9 +104,9 @@ def _named(ledger: Ledger, turn: ConversationTurn, request: Claim, vector: Float
         return _whole(turns, here)
     # "Erase it" may mean something that the rest of its own message names.
     just_said = _just_said(ledger, turn)
-    if len(term_set(turn.text) - ASKING) < _NAMING_WORDS and just_said:
+    if just_said and term_set(turn.text) <= ASKING:
         return just_said
-    return _about_topic(ledger, turn, "", None, encoder, _BEYOND_DOUBT if just_said else _HINTED) or just_said
+    return _about_topic(ledger, turn, "", None, encoder, _INSTEAD if just_said else _HINTED) or just_said
 
 
 def _whole(turns: Sequence[ConversationTurn], memories: list[MemoryRecord]) -> _Named:
