@@ -20,6 +20,7 @@ from zifamem.text.prompt_safety import inert
 from zifamem.text.secrets import mask
 from zifamem.text.segments import Span, sentence_spans, shorten
 from zifamem.text.terms import keywords_of, terms
+from zifamem.text.traits import FIRST_PERSON
 
 # In characters: a passage that answers, one that is background, and what either leans on.
 ANSWER, BACKGROUND, _LEAD_IN = 460, 200, 140
@@ -100,8 +101,9 @@ class Quoter:
         return Excerpt(self._source(row), *self._table[["start", "end"]][row].tolist())
 
     def ending(self, row: int) -> list[Excerpt]:
-        source = self._source(row)
-        return [Excerpt(source, *_tail(source.text, len(source.text), BACKGROUND))]
+        source, start = self._source(row), int(self._table["start"][row])
+        end = len(source.text)
+        return [Excerpt(source, *((start, end) if end - start <= BACKGROUND else _tail(source.text, end, BACKGROUND)))]
 
     def memory(self, memory: MemoryRecord, length: int) -> list[Excerpt]:
         """Its words where they were said, with as much of the rest of that turn as is fit to show."""
@@ -236,7 +238,8 @@ def _first_telling(memory: MemoryRecord) -> Evidence | None:
 
 
 def _leans(words: str) -> bool:
-    return _POINTS_BACK.search(words) is not None or (len(words) < 40 and len(terms(words)) < _THIN)
+    is_bare = len(words) < 40 and (len(terms(words)) < _THIN or not FIRST_PERSON.search(words.lower()))
+    return is_bare or _POINTS_BACK.search(words) is not None
 
 
 def _tail(text: str, end: int, length: int) -> Span:
