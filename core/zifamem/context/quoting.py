@@ -127,7 +127,9 @@ class Quoter:
             passage = self._table[["start", "end"]][row].tolist()
             span = self._passage(source.text, (passage[0], max(passage[1], item.end)), span, length)
         excerpt = Excerpt(source, *span, mark, note)
-        lead_ins = self._quoted_lead_in(memory, row) or self._lead_ins(row, excerpt)
+        lead_ins = self._lead_ins(row, excerpt)
+        if quoted := self._quoted_lead_in(memory, row):
+            lead_ins = [*quoted, *(asked for asked in lead_ins if asked.source.speaker != source.speaker)]
         goes_on = length >= ANSWER or _is_headline(excerpt)
         return [*lead_ins, excerpt, *(self._sequel(row, excerpt) if goes_on else ())]
 
