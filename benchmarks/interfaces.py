@@ -95,6 +95,8 @@ def programs(memory: ZifaMemory, user: str, fresh: Iterator[str], store: str) ->
 def data(memory: ZifaMemory, user: str, folder: Path) -> Timings:
     file, doomed = folder / "export.json", iter(memory.list_memories(user_id=user, category="preference", limit=3))
     yield "forget", median(lambda: memory.forget(next(doomed).memory_id), 3)
+    sessions = iter(range(3))
+    yield "erase_session", median(lambda: memory.erase_session(user_id=user, session_id=str(next(sessions))), 3)
     yield "export_user", milliseconds(lambda: file.write_text(json.dumps(memory.export_user(user))))
     yield "import_file, that export", milliseconds(lambda: memory.import_file(file, f"{user} copy"))
     yield "erase_user", milliseconds(lambda: memory.erase_user(user))
