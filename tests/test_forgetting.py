@@ -11,7 +11,6 @@ import pytest
 
 from helpers import FaultyEmbedder, known, memory_about, prompt, recalled, said, say, worry_about_debt
 from zifamem import CopyRemainsError
-from zifamem.privacy.sieve import roots_of
 from zifamem.storage import work
 from zifamem.text.segments import sentence_spans
 from zifamem.text.terms import term_set
@@ -173,7 +172,7 @@ def test_in_real_chat_every_unrelated_sentence_is_unchanged(memory, clock, real_
     memory.forget(target.memory_id) if how == "forget" else memory.erase_session(user_id="u", session_id=session)
 
     after = {turn.turn_id: turn.text for turn in memory.list_turns(user_id="u")}
-    keywords = roots_of(term_set(" ".join(item.text for item in going)))
+    keywords = term_set(" ".join(item.text for item in going))
     told = {item.turn_id for item in target.evidence}
     near = {
         other.turn_id
@@ -186,7 +185,7 @@ def test_in_real_chat_every_unrelated_sentence_is_unchanged(memory, clock, real_
     for turn in before:
         if turn.turn_id in after and turn.turn_id not in near:
             for start, end in sentence_spans(turn.text):
-                if keywords.isdisjoint(roots_of(term_set(turn.text[start:end]))):
+                if keywords.isdisjoint(term_set(turn.text[start:end])):
                     assert turn.text[start:end] in after[turn.turn_id]
                     checked += 1
             # What is left of any sentence is whole clauses, and never one with a hole in it.
