@@ -24,7 +24,7 @@ answer.
 """
 GRADE = """Each item has a question, the right answer, and an attempt. The attempt is right if it gives the substance
 of the right answer, in any words and with anything extra. Answer with one line an item: its id, then
- "right" or "wrong".
+"right" or "wrong".
 """
 
 

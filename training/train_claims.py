@@ -30,7 +30,7 @@ from head import (
 )
 from zifamem.embedding.encoder import CLAIM_LAYER, Encoded, Encoder
 from zifamem.extraction.tagger import CONTEXT_MARKS, MARKS, ROLES, SIGNS, Earlier, tagger_inputs, word_places
-from zifamem.text.segments import sentence_spans
+from zifamem.text.segments import sentences_around
 
 KINDS = ["none", *sorted(markup.KINDS)]
 IGNORED = -100
@@ -145,7 +145,7 @@ def sample_of(example: Example, known: dict[str, Encoded]) -> Sample:
     flags = [*example.flags, *["story goes on"] * example.in_story]
     signs[np.ix_(tokens, [SIGNS.index(name) for name in ["begins", *flags]])] = 0
     for start, end, flag in message.flags:
-        low, high = _sentences_around(message.text, start, end)
+        low, high = sentences_around(message.text, start, end)
         if flag == "story" and not example.in_story:  # what is said before a story is announced is real
             low = max([low, *(label.end for label in message.labels if label.kind == "play")])
         for name in [flag, *["story goes on"] * (flag == "story" and example.in_story)]:
@@ -165,18 +165,13 @@ def sample_of(example: Example, known: dict[str, Encoded]) -> Sample:
     return {**sample, "kinds": kinds, "roles": roles, "signs": signs, "leans": leans, "weight": example.weight}
 
 
-def _sentences_around(text: str, start: int, end: int) -> tuple[int, int]:
-    spans = [span for span in sentence_spans(text) if span[0] < end and start < span[1]]
-    return (spans[0][0], spans[-1][1]) if spans else (start, end)
-
-
 def _lead_in_columns(label: markup.Label, example: Example, encoded: Encoded, earlier: list[Earlier]) -> list[int]:
     if not label.lead_in:
         return [] if label.lead_in is None else [0]
     back, start, end = label.lead_in
     if back > len(earlier):
         return []
-    low, high = _sentences_around([example.message, *example.earlier][back].text, start, end)
+    low, high = sentences_around([example.message, *example.earlier][back].text, start, end)
     high = high if back else min(high, label.start)
     columns, places = word_places(encoded, earlier)
     return [

@@ -12,6 +12,7 @@ from zifamem.records.kinds import AGENT_KINDS, CLAIM_KINDS, ENDINGS, ClaimKind, 
 from zifamem.records.memories import SURE
 from zifamem.records.turns import Speaker
 from zifamem.text.secrets import is_masked
+from zifamem.text.segments import sentences_around
 
 _KIND_OF: dict[str, ClaimKind] = {**CLAIM_KINDS, "allergy": Kind.HEALTH, **dict.fromkeys(SUPPORT_KINDS, Kind.SUPPORT)}
 # How likely a claim must be, if it is minor and if a friend would have to remember it.
@@ -128,11 +129,9 @@ def _seconded(certainty: float, tagged: Tagged, passage: Passage) -> float:
     phrased = PHRASED.get(tagged.kind)
     if not phrased:
         return certainty
-    start, end = tagged.span
-    around = [span for span, _ in passage.sentences() if span[0] < end and start < span[1]]
-    low, high = around[0][0], around[-1][1]
+    low, high = sentences_around(passage.text, *tagged.span)
     if sum(low <= other.span[0] < high for other in passage.tagging.claims) > 1:  # the rest says something else
-        low, high = start, end
+        low, high = tagged.span
     odds = log_odds(certainty) + phrasing_odds(phrased.group, passage.text[low:high], passage.others_words)
     odds += 3 * passage.corrects  # the right word after a wrong one has little phrasing
     pooled = 1 / (1 + (1 / SURE - 1) * math.exp(0.4 * (phrased.sure - odds)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from zifamem.embedding.encoder import Encoder
 from zifamem.extraction.protocol import Utterance
-from zifamem.extraction.tagger import SIGNS, Earlier, Tagging, tag
+from zifamem.extraction.tagger import Earlier, Tagging, tag
 from zifamem.records.turns import LEAD_IN_TURNS, Speaker
 from zifamem.text.segments import UNSPACED, Span, passage_spans, sentence_spans
 
@@ -35,7 +35,7 @@ class Passage:
 
     @property
     def corrects(self) -> bool:
-        return bool(self.tagging.signs[:, SIGNS.index("correction")].max() > 0.5)
+        return bool(self.tagging.signs_of("correction").max() > 0.5)
 
     @property
     def others_words(self) -> str:

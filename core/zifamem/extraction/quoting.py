@@ -16,7 +16,7 @@ from zifamem.records.kinds import BOUNDARIES, Kind, Request
 from zifamem.records.memories import SURE
 from zifamem.records.turns import Speaker
 from zifamem.text.secrets import is_masked
-from zifamem.text.segments import BETWEEN_CLAUSES, Span, sentence_spans
+from zifamem.text.segments import BETWEEN_CLAUSES, Span, sentence_spans, sentences_around
 from zifamem.text.terms import term_set
 from zifamem.text.traits import FIRST_PERSON
 
@@ -49,11 +49,11 @@ class Quote:
 
 def quotes_of(passage: Passage, choices: Sequence[Choice]) -> list[Quote]:
     text, sentences = passage.text, sentence_spans(passage.text)
-    choices = _joined(choices, text, sentences)
+    choices = _joined(choices, text)
     quotes: list[Quote] = []
     for at, choice in enumerate(choices):
         start, end = choice.tagged.span
-        first, last = _around(sentences, start, end)
+        first, last = sentences_around(text, start, end)
         low, high = first, last
         if at and (before := choices[at - 1].tagged.span[1]) > first:
             low = _cut(text, before, start)[1]
@@ -78,10 +78,10 @@ def quotes_of(passage: Passage, choices: Sequence[Choice]) -> list[Quote]:
     return quotes
 
 
-def _joined(choices: Sequence[Choice], text: str, sentences: Sequence[Span]) -> list[Choice]:
+def _joined(choices: Sequence[Choice], text: str) -> list[Choice]:
     joined: list[Choice] = []
     for choice in choices:
-        shares_sentence = joined and choice.tagged.span[0] < _around(sentences, *joined[-1].tagged.span)[1]
+        shares_sentence = joined and choice.tagged.span[0] < sentences_around(text, *joined[-1].tagged.span)[1]
         if shares_sentence and _carries_on(joined[-1], choice, text):
             joined[-1] = _as_one(joined[-1], choice)
         else:
@@ -117,11 +117,6 @@ def _as_one(first: Choice, second: Choice) -> Choice:
 def _goes_on_about_someone(choice: Choice) -> bool:
     tagged = choice.tagged
     return choice.kind in ABOUT_SOMEONE and not (tagged.relations or tagged.names)
-
-
-def _around(sentences: Sequence[Span], start: int, end: int) -> Span:
-    touched = [span for span in sentences if span[0] < end and start < span[1]]
-    return touched[0][0], touched[-1][1]
 
 
 def _cut(text: str, end: int, start: int) -> Span:

@@ -112,11 +112,11 @@ class Sieve:
         roots = roots_of(stems)
         likely = sorted(self._sharing(roots), key=lambda fact: -fact.overlap(roots))[:_FACTS_A_SENTENCE]
         for fact in (*likely, *alike):
-            if not self._strict and fact.subject <= roots and fact.is_presumed_by(words):
-                return True
             if self._strict:
                 odds, cosine = _LITTLE
             elif fact.subject <= roots:
+                if fact.is_presumed_by(words):
+                    return True
                 odds, cosine = _SOON_AFTER if soon_after else _ALL_OF_THE_SUBJECT
             else:
                 odds, cosine = _SEVERAL_WORDS if len(fact.roots & roots) > 1 else _LITTLE

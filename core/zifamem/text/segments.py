@@ -36,6 +36,12 @@ def sentence_spans(text: str) -> tuple[Span, ...]:
     return tuple((start, end) for start, end in spans if start < end)
 
 
+def sentences_around(text: str, start: int, end: int) -> Span:
+    """The span widened to the whole sentences that it touches."""
+    touched = [span for span in sentence_spans(text) if span[0] < end and start < span[1]]
+    return (touched[0][0], touched[-1][1]) if touched else (start, end)
+
+
 def clause_spans(text: str, sentence: Span) -> list[Span]:
     return without(sentence, [joint.span() for joint in BETWEEN_CLAUSES.finditer(text, *sentence)])
 
