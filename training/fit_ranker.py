@@ -2,16 +2,14 @@
 
 import argparse
 import json
-import re
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
 from scipy.optimize import minimize
 
+from chats import filled, own_chat
 from real_chat import questioned_chats
 from zifamem import ZifaMemory
 from zifamem.apps.evaluation.retrieval import BenchmarkChat, locomo_chats, madial_chats, prefeval_chats
@@ -28,6 +26,7 @@ SETS = {
     "real": (2.5, 10),
     "messaging": (0.5, 10),
     "companion": (1.0, 5),
+    "needs": (0.7, 10),
     "prefeval": (1.0, 5),
     "madial": (0.4, 5),
 }
@@ -61,32 +60,6 @@ class Question:
         return relevant(self.evidence, self.size)
 
 
-def own_chat(path: Path) -> BenchmarkChat:
-    turns, questions, day = [], [], datetime.now(UTC)
-    for line in path.read_text(encoding="utf-8").splitlines():
-        if line.startswith("# "):
-            day = datetime.fromisoformat(line[2:12] + "T12:00Z")
-        elif match := re.fullmatch(r"\? (.+?) ->([\d ]*)", line):
-            questions.append((match[1], set(match[2].split())))
-        elif match := re.fullmatch(r"(\d+) ([^:]+): (.+)", line):
-            named = match[2] not in ("user", "agent")
-            speaker = ("user" if not turns or turns[0]["name"] == match[2] else "agent") if named else match[2]
-            ids = {"user_id": "u", "session_id": str(day.date()), "turn_id": match[1]}
-            turns.append({**ids, "speaker": speaker, "name": match[2] if named else None, "text": match[3], "at": day})
-    return BenchmarkChat(turns, questions, day + timedelta(1))
-
-
-def filled(store: Path, chat: BenchmarkChat, start_from: Path | None = None) -> Path:
-    """Stores are kept between runs. Delete them after changing the extractor."""
-    if not store.exists():
-        if start_from:
-            shutil.copy(start_from, store)
-        with ZifaMemory(store=store, background=False) as memory:
-            memory.record_turns(chat.turns)
-            memory.flush()
-    return store
-
-
 def questions_of(source: str, store: Path, chat: BenchmarkChat, fold: int | None) -> Iterator[Question]:
     with ZifaMemory(store=store, background=False) as memory:
         numbers = {turn.turn_id: turn.number for turn in memory.list_turns(user_id="u")}
@@ -117,8 +90,12 @@ def gather(data: Path, work: Path) -> list[Question]:
     for at, chat in enumerate(locomo_chats(data / "locomo/locomo10.json")):
         questions += questions_of("locomo", filled(work / f"locomo-{at}.db", chat), chat, at)
     for at, path in enumerate(sorted((Path(__file__).parent / "chats").glob("*.txt"))):
-        chat, source = own_chat(path), "companion" if path.stem == "companion" else "messaging"
+        chat, source = own_chat(path)[0], "companion" if path.stem == "companion" else "messaging"
         questions += questions_of(source, filled(work / f"{path.stem}.db", chat), chat, at)
+    for at, path in enumerate(sorted((Path(__file__).parent / "needs").glob("*.txt"))):
+        chat = own_chat(path)[0]
+        asked = questions_of("needs", filled(work / f"needs-{path.stem}.db", chat), chat, at)
+        questions += [question for question in asked if question.wanted]
     for at, chat in enumerate(questioned_chats()):
         questions += questions_of("real", filled(work / f"real-{at}.db", chat), chat, at)
     for at, chat in enumerate(prefeval_chats(data / "prefeval")):

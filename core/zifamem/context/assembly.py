@@ -18,7 +18,7 @@ from zifamem.facts.reconcile import order_said
 from zifamem.recall.candidates import Mask
 from zifamem.recall.query import Intent, is_follow_up
 from zifamem.recall.recaller import Recaller
-from zifamem.recall.search import Search, concealed, run_search
+from zifamem.recall.search import Search, concealed, find_matches, results_of
 from zifamem.records.inputs import Ids
 from zifamem.records.memories import Recollection
 from zifamem.records.turns import Conversation, ConversationTurn, Speaker
@@ -29,6 +29,7 @@ from zifamem.storage.working_set import TURN, days
 _RECENT_TURNS = 8
 _ECHO_ROWS = 200
 _TOKENS_A_RESULT = 40
+_REMINDERS = 6  # results for a message that asks for no fact
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,8 +55,13 @@ def build_context(
         working_set, paused = search.working_set, search.ledger.pair.paused
         current, recent = _current_conversation(search, request.session_id, idle_gap)
         search = _as_seen_from(search, request, messages, recent, idle_gap)
-        seen = _in_view(search)
-        showable = _showable(search) & ~seen
+        if request.top_k is None and search.query.intent is not Intent.FACT and not recaller.reranks:
+            search = replace(search, top_k=_REMINDERS)
+        matches = find_matches(search)
+        results, seen = results_of(search, matches), _in_view(search)
+        if search.query.intent is Intent.FACT and any(found.story for found in results[:_REMINDERS]):
+            search = replace(search, in_story=True)  # so that the rest of that scene can be shown
+        showable = showable_rows(search) & ~seen
         numbers = standing_numbers(working_set, search.muted, current.number if current else 0, only_boundaries=paused)
         standing, rows = working_set.memories(search.ledger, numbers), list(map(working_set.row_of, numbers))
         seen[rows], showable[rows] = True, False
@@ -67,18 +73,19 @@ def build_context(
         ]
         if paused:
             return MemoryContext(build_profile(*ids, standing), every_line)
-        quotes, results = Quotes(search, quoter, showable), run_search(search)
+        quotes = Quotes(search, quoter, showable)
         earlier = arrival.earlier_conversations(search, current, idle_gap)
         recalled = list(quotes.recalled(results, seen))
         lead_up = [*messages[-2::-1], *(turn.text for turn in reversed(recent))]
         carried_over = list(_carried_over(search, quoter, showable, earlier, recent))
         threads = {line.memory.number for line in carried_over if line.memory}
+        needed = quotes.needed(matches, earlier[0].number if earlier else 0, request.max_tokens)
         every_line += [
             *carried_over,
             *recalled,
             *quotes.people(messages[-1], lead_up, results),
-            *(quotes.last_time(earlier[0].number) if earlier else ()),
-            *(line for line in quotes.life(request.max_tokens) if not (line.memory and line.memory.number in threads)),
+            *(quotes.ending(earlier[0].number) if earlier else ()),
+            *(line for line in needed if not (line.memory and line.memory.number in threads)),
             *lines.feeling_lines(recent, mood_at(working_set, request.at)),
             *lines.conversation_lines(recent if request.show_turns else []),
         ]
@@ -150,7 +157,7 @@ def _in_view(search: Search) -> Mask:
     return seen
 
 
-def _showable(search: Search) -> Mask:
+def showable_rows(search: Search) -> Mask:
     """What is true now as far as we know, and may be brought up."""
     table, memories = search.working_set.rows, search.working_set.memory_rows
     showable: Mask = table["present"] & ~table["past"] & ~search.muted & (table["at"] <= days(search.at))

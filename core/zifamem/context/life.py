@@ -13,8 +13,8 @@ from zifamem.text.terms import term_ids, terms
 _NOT_OF_LIFE = np.zeros(len(KIND_CODES) + 1, bool)
 _NOT_OF_LIFE[[KIND_CODES[kind] for kind in (*BOUNDARIES, *DERIVED, Kind.SUPPORT)]] = True
 _FADES_IN_DAYS, _FRESH_FOR_DAYS = 20, 10
-_SAME_SUBJECT = 0.55  # a cosine
-_LEAST = 0.06
+_SAME_SUBJECT, _COPY = 0.6, 0.95  # cosines
+_LEAST = 0.002
 _FOOD_LIMITS = term_ids(terms("allergy allergic intolerant coeliac celiac vegetarian vegan halal kosher"))
 
 
@@ -46,33 +46,18 @@ def food_limit_rows(working_set: WorkingSet, showable: Mask) -> Rows:
     return said[-3:]
 
 
-def most_telling(working_set: WorkingSet, worth: Floats, among: Mask, count: int) -> dict[int, float]:
-    """Each row with its worth, which is less if a later or worthier one is on the same subject."""
-    rows: Rows = np.flatnonzero(among & (worth >= _LEAST))
-    rows = rows[np.argsort(-worth[rows], kind="stable")[: 2 * count]]
-    at, own = working_set.rows["at"][rows], worth[rows]
-    rivals = own[None, :] * np.where(at[None, :] > at[:, None], 1.5, 1) > own[:, None] * np.where(
-        at[:, None] > at[None, :], 1.5, 1
-    )
-    closest = (_cosines(working_set, rows, count) * rivals).max(axis=1, initial=0)
-    own = own * np.clip(1 - (closest - _SAME_SUBJECT) / 0.35, 0, 1)
-    order = np.argsort(-own, kind="stable")[:count]
-    order = order[own[order] >= _LEAST]
-    return dict(zip(rows[order].tolist(), own[order].tolist(), strict=True))
-
-
-def _cosines(working_set: WorkingSet, rows: Rows, key: int) -> Floats:
-    """Among these rows. Most were compared for the last context too, under the same key."""
-    places, before = working_set.notes.get(("cosines", key), ({}, np.zeros((1, 1), np.float32)))
-    known = np.array([places.get(row, -1) for row in rows.tolist()], np.intp)
-    cosines: Floats = before.take(known, 0).take(known, 1)
-    if len(new := np.flatnonzero(known < 0)):
-        vectors = working_set.vectors[rows]
-        cosines[new] = dots(vectors[new, None], vectors)
-        cosines[:, new] = cosines[new].T
-    if len(rows):
-        working_set.notes["cosines", key] = {row: place for place, row in enumerate(rows.tolist())}, cosines
-    return cosines
+def most_valuable(working_set: WorkingSet, values: Floats, tokens: Floats, room: int) -> tuple[Rows, Floats]:
+    """Enough rows to fill the room, best first. A row's value is less if a later or better one says much the same."""
+    rows: Rows = np.flatnonzero(values >= _LEAST)
+    rows = rows[np.argsort(-values[rows], kind="stable")]
+    rows = rows[np.cumsum(tokens[rows]) <= 2 * room + 100]
+    at, own, vectors = working_set.rows["at"][rows], values[rows], working_set.vectors[rows]
+    rivals = own * 1.5 ** np.sign(at - at[:, None]) > own[:, None]
+    closest = (dots(vectors[:, None], vectors) * rivals).max(axis=1, initial=0)
+    own = own * np.clip((_COPY - closest) / (_COPY - _SAME_SUBJECT), 0, 1)
+    order = np.argsort(-own, kind="stable")
+    order = order[(own[order] >= _LEAST) & (np.cumsum(tokens[rows[order]]) - tokens[rows[order]] < room)]
+    return rows[order], own[order]
 
 
 def last_turn_rows(working_set: WorkingSet, conversation: int, count: int) -> list[int]:

@@ -31,6 +31,7 @@ class Reason(StrEnum):
     """Why a line is in the context, where its section and its memory don't say."""
 
     PERSON = "person"
+    RELATED = "related"
     LAST_TIME = "last time"
     LIFE = "life"
     DEATH = "death"

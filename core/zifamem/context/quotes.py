@@ -6,20 +6,22 @@ from itertools import count
 import numpy as np
 
 from zifamem.context import lines
-from zifamem.context.life import food_limit_rows, last_turn_rows, most_telling, worth_of_rows
+from zifamem.context.life import food_limit_rows, last_turn_rows, most_valuable, worth_of_rows
+from zifamem.context.needs import describe_needs
 from zifamem.context.people import People, word_for
 from zifamem.context.prompt import Line, Reason, Section
 from zifamem.context.quoting import ANSWER, BACKGROUND, Quoter
+from zifamem.context.timeline import Excerpt
 from zifamem.recall.candidates import Mask
 from zifamem.recall.query import Intent
-from zifamem.recall.search import Search
-from zifamem.records.memories import Recollection
-from zifamem.storage.working_set import TURN
+from zifamem.recall.search import Matches, Search
+from zifamem.records.memories import MemoryRecord, Recollection
+from zifamem.storage.working_set import TURN, Rows
 from zifamem.text.terms import terms
 
-_TOKENS_A_LINE = 22  # on the low side, so that enough lines are offered to fill a budget
-_FROM_LAST_TIME, _ENDING = 14, 8
-_CLOSEST, _NAMED = 5, 3
+_TOKENS_A_LINE = 30
+_LIKELY = 0.2  # to be drawn on
+_ENDING, _NAMED = 8, 3
 # How many results outrank the last conversation, for a question of fact and for any other message.
 _ANSWERS, _REMINDERS = 8, 4
 _FAINT, _SUBSTANCE = 0.3, 3  # a score, and keywords
@@ -29,7 +31,6 @@ class Quotes:
     def __init__(self, search: Search, quoter: Quoter, showable: Mask) -> None:
         self._search, self._quoter, self._showable = search, quoter, showable
         self._people = People(search.working_set, showable)
-        self._worth = worth_of_rows(search.working_set, showable)
 
     def recalled(self, results: Sequence[Recollection], seen: Mask) -> Iterator[Line]:
         """`seen` are the rows that the model is shown some other way."""
@@ -49,47 +50,61 @@ class Quotes:
         named = self._people.meant_by(message, earlier)[:_NAMED]
         for person in named:
             about = word_for(person, " ".join([message, *earlier[:4]]))
-            yield from self._lines(self._people.introduction(person), [lines.BEARS + 7], Reason.PERSON, about)
+            yield from self._of_person(self._people.introduction(person), [lines.BEARS + 7], about)
             priorities = count(lines.BEARS + 7.5, -3)
-            yield from self._lines(self._people.latest(person, 5), priorities, Reason.PERSON, about)
+            yield from self._of_person(self._people.latest(person, 5), priorities, about)
         recalled = self._people.named_in(" ".join(found.text for found in results[:3]))
         for person in [person for person in recalled if person not in named][:_NAMED]:
-            yield from self._lines(self._people.latest(person, 1), [lines.BEARS + 1], Reason.PERSON)
+            yield from self._of_person(self._people.latest(person, 1), [lines.BEARS + 1])
 
-    def last_time(self, conversation: int) -> Iterator[Line]:
-        """Its most telling words, and how it ended."""
-        working_set, table = self._search.working_set, self._search.working_set.rows
-        ours = table["conversation"] == conversation
-        ours |= ours[table["source"]]
-        telling = most_telling(working_set, self._worth, ours, _FROM_LAST_TIME)
-        priorities = (lines.LAST_TIME + 8 - place * (0.5 if place < 6 else 1.5) for place in count())
-        yield from self._lines(list(telling), priorities, Reason.LAST_TIME)
-        if ending := [row for row in last_turn_rows(working_set, conversation, _ENDING) if self._showable[row]]:
-            excerpts = [excerpt for row in ending for excerpt in self._quoter.ending(row)]
+    def ending(self, conversation: int) -> Iterator[Line]:
+        rows = last_turn_rows(self._search.working_set, conversation, _ENDING)
+        if excerpts := [excerpt for row in rows if self._showable[row] for excerpt in self._quoter.ending(row)]:
             yield Line(Section.SUMMARIES, lines.LAST_TIME + 6, excerpts=excerpts, reason=Reason.LAST_TIME)
 
-    def life(self, max_tokens: int) -> Iterator[Line]:
-        worth = self._worth.copy()
-        for person in self._people.closest(_CLOSEST):
-            rows = [*self._people.introduction(person), *self._people.latest(person, 1)]
-            worth[rows] = np.maximum(worth[rows], 0.55)
-        if self._search.query.intent is Intent.ADVICE:
-            worth[food_limit_rows(self._search.working_set, self._showable)] = 0.9
-        telling = most_telling(self._search.working_set, worth, self._showable, max_tokens // _TOKENS_A_LINE)
-        yield from self._lines(list(telling), (lines.LIFE + 25 * value for value in telling.values()), Reason.LIFE)
+    def needed(self, matches: Matches | None, last_conversation: int, max_tokens: int) -> Iterator[Line]:
+        """Whatever else a reply is most likely to draw on, for the room that it takes."""
+        search, working_set, table = self._search, self._search.working_set, self._search.working_set.rows
+        needs = describe_needs(search, matches, worth_of_rows(working_set, self._showable), self._showable)
+        tokens = np.minimum(table["end"] - table["start"], BACKGROUND) / 4 + 5
+        values, bearing = np.zeros(len(table), np.float32), set(needs.rows[needs.bearing].tolist())
+        values[needs.rows] = needs.chances() * np.sqrt(_TOKENS_A_LINE / tokens[needs.rows])
+        if search.query.intent is Intent.ADVICE:
+            limits = food_limit_rows(working_set, self._showable)
+            values[limits] = np.maximum(values[limits], _LIKELY)
+        rows, values = most_valuable(working_set, values, tokens, max_tokens)
+        quoting, conversations = self._memories_quoting(rows), table["conversation"][rows].tolist()
+        found = self._quotes([quoting.get(row, row) for row in rows.tolist()])
+        for row, value, conversation, (memory, excerpts) in zip(
+            rows.tolist(), values.tolist(), conversations, found, strict=True
+        ):
+            usual = Reason.LAST_TIME if conversation == last_conversation != 0 else Reason.LIFE
+            priority = lines.LIFE + 39 * min(value / _LIKELY, 1) ** 0.5
+            reason = Reason.RELATED if row in bearing else usual
+            yield Line(Section.MEMORIES, priority, excerpts=excerpts, memory=memory, reason=reason)
 
-    def _lines(
-        self, rows: Sequence[int], priorities: Iterable[float], reason: Reason, about: str = ""
-    ) -> Iterator[Line]:
-        working_set, quoter, goes_on = self._search.working_set, self._quoter, reason is Reason.PERSON
+    def _memories_quoting(self, turns: Rows) -> dict[int, int]:
+        """For those of the turns that made a memory, its row. The memory knows which words the turn leans on."""
+        table, rows = self._search.working_set.rows, self._search.working_set.memory_rows
+        rows = rows[np.isin(table["source"][rows], turns, kind="table")]
+        rows = rows[self._showable[rows] & table["quoted"][rows]]
+        return dict(zip(table["source"][rows].tolist(), rows.tolist(), strict=True))
+
+    def _of_person(self, rows: Sequence[int], priorities: Iterable[float], about: str = "") -> Iterator[Line]:
+        for (memory, excerpts), priority in zip(self._quotes(rows, goes_on=True), priorities, strict=False):
+            yield Line(Section.MEMORIES, priority, excerpts=excerpts, memory=memory, reason=Reason.PERSON, about=about)
+
+    def _quotes(
+        self, rows: Sequence[int], *, goes_on: bool = False
+    ) -> Iterator[tuple[MemoryRecord | None, list[Excerpt]]]:
+        working_set, quoter = self._search.working_set, self._quoter
         table = working_set.rows[["kind", "number"]][rows].tolist()
         found = working_set.memories(self._search.ledger, [number for kind, number in table if kind != TURN])
         memories = {memory.number: memory for memory in found}
         quoter.load(rows)
-        for row, (_, number), priority in zip(rows, table, priorities, strict=False):
+        for row, (_, number) in zip(rows, table, strict=True):
             memory = memories.get(number)
-            excerpts = quoter.memory(memory, BACKGROUND) if memory else quoter.turn(row, BACKGROUND, goes_on=goes_on)
-            yield Line(Section.MEMORIES, priority, excerpts=excerpts, memory=memory, reason=reason, about=about)
+            yield memory, quoter.memory(memory, BACKGROUND) if memory else quoter.turn(row, BACKGROUND, goes_on=goes_on)
 
 
 def _is_weak(found: Recollection, place: int) -> bool:

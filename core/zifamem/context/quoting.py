@@ -23,7 +23,7 @@ from zifamem.text.terms import keywords_of, terms
 from zifamem.text.traits import FIRST_PERSON
 
 # In characters: a passage that answers, one that is background, and what either leans on.
-ANSWER, BACKGROUND, _LEAD_IN = 460, 200, 140
+ANSWER, BACKGROUND, _LEAD_IN = 460, 280, 140
 _LONGEST_STATEMENT = 480
 _HEADLINE = 40
 _THIN = 3  # keywords

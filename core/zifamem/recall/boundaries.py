@@ -51,7 +51,8 @@ def muted_rows(
     for row, boundary in zip(
         topics.tolist(), working_set.memories(ledger, table["number"][topics].tolist()), strict=True
     ):
-        stems = topic_terms(boundary.value or boundary.text)
+        # The asking's own words ("never bring him up") are no topic.
+        stems = topic_terms(boundary.value or (boundary.lead_in if boundary.is_quote else boundary.text))
         named = sum(bool(said & {term, *working_set.aliases.get(term, ())}) for term in term_ids(stems))
         topic = working_set.vectors[row]
         close = vector is not None and len(vector) == len(topic) and calibration.similarity(topic @ vector) >= _RAISED

@@ -24,6 +24,7 @@ class Keywords:
     scores: Floats  # BM25 for every row, as a share of the query's whole weight
     found: NDArray[np.uint32]  # a bit for each query term that the row has
     weights: Floats  # each term's share of that weight
+    rarity: float  # that weight
 
     def coverage(self, found: NDArray[np.uint32]) -> Floats:
         bits = (found[:, None] >> np.arange(len(self.weights), dtype=np.uint32)) & 1
@@ -68,11 +69,11 @@ class Dense:
         if self.vector is None:
             return 0
         trust = self._trust()
-        return trust * float(self.calibration.similarity(self._centre() @ self.vector)) + (1 - trust) * 0.08
+        return trust * float(self.calibration.similarity(self.centre() @ self.vector)) + (1 - trust) * 0.08
 
     def genericness(self, rows: Rows) -> Floats:
         """How much more than the others each row is like everything that this pair says."""
-        likeness: Floats = dots(self._vectors[rows], self._centre())
+        likeness: Floats = dots(self._vectors[rows], self.centre())
         likeness -= likeness.mean()
         likeness *= self.calibration.scale * self._trust()
         return likeness
@@ -81,7 +82,7 @@ class Dense:
         """A few rows say little about what is usual."""
         return len(self._vectors) / (len(self._vectors) + 40)
 
-    def _centre(self) -> Floats:
+    def centre(self) -> Floats:
         """The mean vector, worked out again only as the rows grow, and the same in every process."""
         size = len(self._vectors)
         size -= size % (1 << max(0, size.bit_length() - 5))
@@ -108,7 +109,7 @@ def match_keywords(working_set: WorkingSet, query: Query) -> Keywords:
         groups.append((rarity, rows[starts[:distinct]], starts[1 : distinct + 1] - starts[:distinct]))
     groups = sorted(groups, key=lambda group: (not len(group[1]), -group[0]))[:_MAX_KEYWORDS]
     weights = np.array([group[0] for group in groups], np.float32)
-    weights /= max(float(weights.sum()), 1e-6)
+    weights /= (total := max(float(weights.sum()), 1e-6))
     scores, found = np.zeros(size, np.float32), np.zeros(size, np.uint32)
     average_length = max(len(working_set.postings) / size, 4)
     for bit, (_, rows, counts) in enumerate(groups):
@@ -116,7 +117,7 @@ def match_keywords(working_set: WorkingSet, query: Query) -> Keywords:
             damping = _SATURATION * (1 - _LENGTH_EFFECT + _LENGTH_EFFECT / average_length * lengths[rows])
             scores[rows] += weights[bit] * (1 + _SATURATION) * counts / (counts + damping)
             found[rows] |= np.uint32(1 << bit)
-    return Keywords(scores, found, weights)
+    return Keywords(scores, found, weights, total)
 
 
 def gather(
@@ -135,21 +136,21 @@ def gather(
     table, count = working_set.rows, max(HITS, 2 * wanted)
     if hits is None:
         hits = np.flatnonzero(allowed) if dense.vector is not None else np.empty(0, np.intp)
-        by_meaning = _best(hits, dense.everywhere()[hits], count)
+        by_meaning = best_rows(hits, dense.everywhere()[hits], count)
     else:
         hits = hits[allowed[hits]]
-        by_meaning = _best(hits, dense.at(hits), count)
+        by_meaning = best_rows(hits, dense.at(hits), count)
     matching = np.flatnonzero((keywords.found > 0) & allowed)
-    by_words = _best(matching, keywords.scores[matching], count)
+    by_words = best_rows(matching, keywords.scores[matching], count)
     memories = working_set.memory_rows[allowed[working_set.memory_rows]]
-    groups = [by_meaning, by_words, _best(memories, dense.at(memories), count // 2)]
+    groups = [by_meaning, by_words, best_rows(memories, dense.at(memories), count // 2)]
     if query.days:
         first, last = query.days
         said, happened = table["at"], table["event_day"]
         dated = np.flatnonzero(
             allowed & (((said >= first) & (said < last + 8)) | ((happened >= first) & (happened <= last)))
         )
-        groups.append(_best(dated, dense.at(dated), count))
+        groups.append(best_rows(dated, dense.at(dated), count))
     seeds = np.concatenate([by_meaning[:_WITH_NEIGHBOURS], by_words[:_WITH_NEIGHBOURS]])
     seeds = np.where(table["kind"][seeds] == TURN, seeds, table["source"][seeds])
     for side in (table["previous"], table["following"]):
@@ -161,7 +162,7 @@ def gather(
     return rows[allowed[rows]]
 
 
-def _best(rows: Rows, scores: Floats, count: int) -> Rows:
+def best_rows(rows: Rows, scores: Floats, count: int) -> Rows:
     if len(rows) > count:
         top = np.argpartition(scores, -count)[-count:]
         rows, scores = rows[top], scores[top]

@@ -29,6 +29,7 @@ class Candidates:
     memories: Rows  # all their memories, best first
     owners: Rows  # the candidate row that each of those belongs to
     evidence: Floats  # how surely each has anything to do with the query, on the scale of similarity
+    plain_match: Floats  # by its own meaning and rare words, whatever is asked for
     features: dict[str, Any]  # named "signal.detail"
 
 
@@ -67,8 +68,8 @@ def describe_candidates(
         "dense.specific": -generic * fact,
         "dense.specific_open": -generic * (1 - fact),
         "keyword.bm25": np.maximum(words[0], words[1]) / (words[:2].max() + 0.1) * fact,
-        "keyword.complete": coverage**2 * fact,
         "keyword.first_mention": keywords.coverage((found[0] | found[1]) & ~found[2] & ~found[4]) * fact,
+        "keyword.rare": np.minimum(keywords.rarity * coverage / 10, 2),
         "keyword.chat": coverage * (1 - fact - advice),
         "keyword.advice": coverage * advice,
         "neighbours.dense": (in_context - similarities[0] + closeness) * fact,
@@ -115,7 +116,8 @@ def describe_candidates(
     evidence = np.maximum(np.maximum(direct, beside), 0.6 * dates[0]) + 0.3 * asked_about * bool(query.names)
     # A question about the world, with no one of ours in it, is seldom about memory.
     evidence *= 0.85 if fact and not (query.speaker or query.names) else 1
-    return Candidates(rows, best, memories, owners, evidence, features)
+    plain_match = (2 * (closeness - generic) + 0.07 * keywords.rarity * coverage) * np.minimum(own["length"] / 3, 1)
+    return Candidates(rows, best, memories, owners, evidence, plain_match, features)
 
 
 def _memories_of(

@@ -14,7 +14,7 @@ from zifamem.recall.boundaries import muted_rows
 from zifamem.recall.candidates import HITS, Dense
 from zifamem.recall.leaning import MoodSetting, leaning_for
 from zifamem.recall.query import is_greeting, read_query, weighted_texts, without_names
-from zifamem.recall.search import Search, run_search
+from zifamem.recall.search import Search, find_matches, results_of
 from zifamem.records.clock import Clock
 from zifamem.records.errors import InvalidInputError
 from zifamem.records.inputs import Ids
@@ -61,9 +61,8 @@ class Recaller:
         with self.open_search(
             ids, messages, top_k, at, filtered=any(value is not None for value in filters.values())
         ) as search:
-            results = run_search(
-                replace(search, muted=search.muted & boundaries, for_the_user=not boundaries, **filters)
-            )
+            search = replace(search, muted=search.muted & boundaries, for_the_user=not boundaries, **filters)
+            results = results_of(search, find_matches(search))
         return self.rerank(messages[-1], results, top_k)
 
     @contextmanager

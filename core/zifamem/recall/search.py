@@ -30,6 +30,7 @@ STORY_MARK = "(in a role-play) "
 _DERIVED = np.array([*(kind in DERIVED for kind in KINDS), False])
 _LONGEST_HISTORY = 20
 _NEAR_COPY = 0.92
+_TWO_RARE_WORDS = 11
 _MEMORY_HANDICAP = 0.1  # how much worse than its turn a memory may match, and still stand for it
 
 
@@ -61,19 +62,30 @@ class Search:
         return self.categories is not None or self.since is not None or self.until is not None or bool(self.where)
 
 
-def run_search(search: Search) -> list[Recollection]:
-    """At most `top_k` results, best first."""
+@dataclass(frozen=True, slots=True)
+class Matches:
+    keywords: Keywords
+    candidates: Candidates
+    ranking: Ranking
+
+
+def find_matches(search: Search) -> Matches | None:
     ledger, working_set, query = search.ledger, search.working_set, search.query
     if (ledger.pair.paused and not search.for_the_user) or not search.top_k or len(working_set.rows) == 1:
-        return []
+        return None
     if not query.text.strip() or is_greeting(query.text):
-        return []
+        return None
     keywords = match_keywords(working_set, query)
     candidates = find_candidates(search, keywords)
-    if candidates is None:
+    return candidates and Matches(keywords, candidates, rank(candidates, len(working_set.rows), search.disabled))
+
+
+def results_of(search: Search, matches: Matches | None) -> list[Recollection]:
+    """At most `top_k`, best first."""
+    if matches is None:
         return []
-    ranking = rank(candidates, len(working_set.rows), search.disabled)
-    picks = _varied(search, _choices(search, candidates, ranking, keywords))
+    ledger, working_set, query, ranking = search.ledger, search.working_set, search.query, matches.ranking
+    picks = _varied(search, _choices(search, matches.candidates, ranking, matches.keywords))
     results: list[Recollection] = []
     cited: set[str] = set()
     while batch := list(islice(picks, search.top_k - len(results))):
@@ -161,7 +173,7 @@ def find_candidates(search: Search, keywords: Keywords) -> Candidates | None:
         allowed[working_set.memory_rows] &= ~np.isin(table["source"][working_set.memory_rows], search.echo)
     if not (search.in_story or query.asks_story):
         story = np.flatnonzero(table["story"])
-        allowed[story] &= keywords.coverage(keywords.found[story]) >= 0.5
+        allowed[story] &= keywords.coverage(keywords.found[story]) >= min(0.5, _TWO_RARE_WORDS / keywords.rarity)
     if search.categories is not None:
         wanted = np.array([*(kind.category in search.categories for kind in KINDS.values()), False])
         allowed &= wanted[table["kind"]]

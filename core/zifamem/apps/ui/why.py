@@ -14,6 +14,7 @@ from zifamem.text.terms import term_set
 router = APIRouter()
 _BY_REASON = {
     Reason.PERSON: "It is the latest on someone who comes up above.",
+    Reason.RELATED: "It goes with something that your message brings up.",
     Reason.LAST_TIME: "It is from your last conversation.",
     Reason.LIFE: "It is part of the story of your life so far.",
     Reason.DEATH: "Someone who has died is never mentioned without that.",
