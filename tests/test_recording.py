@@ -5,8 +5,9 @@ from uuid import uuid4
 
 import pytest
 
-from helpers import START, known, memory_about, prompt, recalled, said, say
+from helpers import START, FaultyEmbedder, known, memory_about, prompt, recalled, said, say
 from zifamem import InMemoryStore, InvalidInputError, MemoryCategory, StoreError, ZifaMemory
+from zifamem.background.worker import Worker
 
 TURN = {"user_id": "u", "session_id": "s", "speaker": "user", "text": "I keep bees."}
 
@@ -219,3 +220,25 @@ def test_reprs_hold_no_user_text(memory):
         memory.end_session(user_id="u", session_id="s"),
     ]
     assert "zorvex" not in repr(shown).lower()
+
+
+def test_a_reply_is_read_after_the_call_and_comes_out_the_same(open_memory):
+    reply, embedder = "A: What wonderful news about the puppy, congratulations!", FaultyEmbedder()
+    at_once, later = open_memory(embedder=FaultyEmbedder()), open_memory(embedder=embedder, background=True)
+    expected = say(at_once, reply, user="other").emotion
+    turn = say(later, reply)
+    assert reply[3:] not in embedder.texts
+    assert turn.emotion == expected == later.list_turns(user_id="u")[0].emotion
+    assert expected.valence > 0.3
+    assert recalled(later, "a young dog") == [reply[3:]]
+
+
+def test_a_reply_that_was_never_read_is_found_by_its_words_and_read_by_the_next_process(open_memory, monkeypatch):
+    monkeypatch.setattr(Worker, "wake", lambda self: None)
+    say(open_memory(background=True), "A: What wonderful news about the puppy, congratulations!")
+    other = open_memory()
+    assert recalled(other, "the puppy")
+    assert not recalled(other, "a young dog")
+    other.flush()
+    assert recalled(other, "a young dog")
+    assert other.list_turns(user_id="u")[0].emotion.valence > 0.3

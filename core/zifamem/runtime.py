@@ -34,6 +34,7 @@ from zifamem.recall.recaller import Recaller
 from zifamem.records.clock import Clock
 from zifamem.records.errors import ConfigError, EmbeddingError, describe
 from zifamem.storage.ledgers import Ledgers
+from zifamem.storage.rows import Pair
 from zifamem.storage.stores import InMemoryStore, open_database
 from zifamem.storage.vectors import Vectors
 from zifamem.storage.work import Job
@@ -135,7 +136,14 @@ class Runtime:
         refines, erases = Job.REFINE in on_close, settings.forget_requests == "erase"
         learner = Learner(self.conversations, vectors, clock, encoder, gate, refines=refines, erases=erases)
         reader = Reader(extractor, encoder, vectors, gate, self.report, advice_on_languages(settings))
-        self.recorder = Recorder(ledgers, reader, learner, gate, clock, self.idle_gap)
+        embed = partial(embed_missing, ledgers, vectors, encoder, clock)
+
+        def defer(pair: Pair) -> None:
+            ledgers.before_next_use(pair.ids, partial(vectors.attempt, partial(embed, pair.id)))
+
+        self.recorder = Recorder(
+            ledgers, reader, learner, gate, clock, self.idle_gap, defer if settings.background else None
+        )
         self.relearner = Relearner(ledgers, reader, learner, encoder, vectors, gate)
         self.notes = Notes(ledgers, encoder, vectors, gate, clock)
         self.recaller = Recaller(
@@ -159,7 +167,7 @@ class Runtime:
         )
         self.backlog.register(
             {
-                Job.EMBED: partial(embed_missing, ledgers, vectors, clock),
+                Job.EMBED: embed,
                 Job.BLOCK: self.blocker.run_job,
                 Job.CLOSE: self.conversations.close_untouched,
                 **dict.fromkeys((Job.SCRUB, Job.COMPACT), partial(scrub, self.database, clock)),

@@ -22,9 +22,15 @@ _MOODS = {
     "surprise": "surprised",
 }  # fmt: skip
 _TO_THE_LISTENER = re.compile(r"\b(?:you|your|yours|youre|ya|u|ur|thanks?|thx|ty|cheers|shut up)\b", re.IGNORECASE)
+_FELT_PASSAGES = 3
 _PLEASANT = frozenset(
     {"admiration", "amusement", "caring", "excitement", "gratitude", "joy", "love", "optimism", "pride", "relief"}
 )
+
+
+def turn_emotion(passages: Sequence[str], encoder: Encoder, kinds: Collection[ClaimKind] = ()) -> EmotionSignal:
+    """A long turn is felt by its opening."""
+    return read_emotion(passages[:_FELT_PASSAGES], encoder, kinds)
 
 
 def read_emotion(passages: Sequence[str], encoder: Encoder, kinds: Collection[ClaimKind] = ()) -> EmotionSignal:

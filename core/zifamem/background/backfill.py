@@ -1,8 +1,13 @@
 """Embed the records that were stored without vectors, and everything again on request."""
 
+from dataclasses import replace
 from datetime import datetime
 
+from zifamem.affect.emotion_head import turn_emotion
+from zifamem.embedding.encoder import Encoder
 from zifamem.records.clock import Clock
+from zifamem.records.emotion import NEUTRAL
+from zifamem.records.turns import Speaker
 from zifamem.storage import work
 from zifamem.storage.database import Database
 from zifamem.storage.ledgers import Ledgers
@@ -12,22 +17,30 @@ from zifamem.storage.work import Job
 _EMBED_BATCH = 256
 
 
-def embed_missing(ledgers: Ledgers, vectors: Vectors, clock: Clock, pair: int) -> datetime | None:
-    """The background job for records that have no vectors yet."""
+def embed_missing(ledgers: Ledgers, vectors: Vectors, encoder: Encoder, clock: Clock, pair: int) -> datetime | None:
+    """The background job for records that have no vectors yet. A reply that was only skimmed gets its feeling too."""
     ids = ledgers.ids_of(pair)
     if ids is None:
         return None
     with ledgers.read(ids) as ledger:
         turns, memories = ledger.turns.unembedded(_EMBED_BATCH), ledger.memories.unembedded(_EMBED_BATCH)
-    embedded = vectors.embed([search for _, search, _ in turns + memories])
+    if not (turns or memories):
+        return None
+    embedded = vectors.embed([search for _, search, _ in (*turns, *memories)])
+    feelings = {
+        turn.number: turn_emotion(search.texts, encoder)
+        for turn, search, _ in turns
+        if turn.speaker is Speaker.AGENT and turn.emotion == NEUTRAL
+    }
     with ledgers.write(ids, create=False) as ledger:
         if ledger.pair.id != pair:  # the user was erased meanwhile
             return None
         if ledger.pair.space_id != vectors.space_id:
             raise vectors.mismatch()
-        for at, ((number, _, version), search) in enumerate(zip(turns + memories, embedded, strict=True)):
-            if search.vectors is not None:
-                (ledger.turns if at < len(turns) else ledger.memories).set_vectors(number, search.vectors, version)
+        for (turn, _, version), search in zip(turns, embedded, strict=False):
+            ledger.turns.set_search(replace(turn, emotion=feelings.get(turn.number, turn.emotion)), search, version)
+        for (memory, _, version), search in zip(memories, embedded[len(turns) :], strict=True):
+            ledger.memories.set_search(memory, search, version)
     return clock.now() if _EMBED_BATCH in (len(turns), len(memories)) else None
 
 

@@ -28,8 +28,7 @@ from zifamem.storage.working_set import TURN, days
 
 _RECENT_TURNS = 8
 _ECHO_ROWS = 200
-_TOKENS_A_RESULT = 40
-_REMINDERS = 6  # results for a message that asks for no fact
+_RESULTS = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,16 +49,14 @@ def build_context(
 ) -> MemoryContext:
     """The whole context, before it is cut to the budget."""
     messages = _with_lead_up(ledgers, idle_gap, ids, request)
-    top_k = max(6, request.max_tokens // _TOKENS_A_RESULT) if request.top_k is None else request.top_k
+    top_k = _RESULTS if request.top_k is None else request.top_k
     with recaller.open_search(ids, messages, top_k, request.at) as search:
         working_set, paused = search.working_set, search.ledger.pair.paused
         current, recent = _current_conversation(search, request.session_id, idle_gap)
         search = _as_seen_from(search, request, messages, recent, idle_gap)
-        if request.top_k is None and search.query.intent is not Intent.FACT and not recaller.reranks:
-            search = replace(search, top_k=_REMINDERS)
         matches = find_matches(search)
         results, seen = results_of(search, matches), _in_view(search)
-        if search.query.intent is Intent.FACT and any(found.story for found in results[:_REMINDERS]):
+        if search.query.intent is Intent.FACT and any(found.story for found in results):
             search = replace(search, in_story=True)  # so that the rest of that scene can be shown
         showable = showable_rows(search) & ~seen
         numbers = standing_numbers(working_set, search.muted, current.number if current else 0, only_boundaries=paused)

@@ -44,7 +44,7 @@ class Needs(NamedTuple):
 
 
 def describe_needs(search: Search, matches: Matches | None, worth: Floats, showable: Mask) -> Needs:
-    """For turns' passages, and for the memories that no turn can stand for. `worth` is what each row has in any case."""
+    """For passages, and for the memories that no turn can stand for. `worth` is each row's, whatever the message."""
     working_set, table = search.working_set, search.working_set.rows
     match, seeds = np.zeros(len(table), np.float32), np.empty(0, np.intp)
     if matches:

@@ -72,6 +72,11 @@ class Quotes:
         if search.query.intent is Intent.ADVICE:
             limits = food_limit_rows(working_set, self._showable)
             values[limits] = np.maximum(values[limits], _LIKELY)
+        if matches and search.query.intent is Intent.FACT:
+            ranked = matches.candidates.rows
+            answers = 0.3 * np.sqrt(matches.ranking.scores) * matches.ranking.relevant * self._showable[ranked]
+            values[ranked] += answers
+            bearing.update(ranked[answers > 0].tolist())
         rows, values = most_valuable(working_set, values, tokens, max_tokens)
         quoting, conversations = self._memories_quoting(rows), table["conversation"][rows].tolist()
         found = self._quotes([quoting.get(row, row) for row in rows.tolist()])

@@ -32,11 +32,12 @@ _POINTS_BACK = re.compile(
     r"|^\W*(?:\S+ ){0,5}(?:s?hes?|him|her|his|they|them|their|it|its|that|thats|there|those|one)\b",
     re.IGNORECASE,
 )
-_CACHED_SOURCES = 2000
+_CACHED_SOURCES, _FEW_CHANGES = 2000, 100
+_REACH = 2 * LEAD_IN_TURNS + 2  # how many rows away an excerpt's lead-in or sequel can be
 
 
 class _Kept:
-    """What was worked out for earlier contexts. A conversation's excerpts go when any of its rows changes its state."""
+    """What was worked out for earlier contexts. A row's excerpts go when it or any near it changes its state."""
 
     def __init__(self, zone: tzinfo) -> None:
         self.zone, self.states = zone, np.zeros(0, int)
@@ -47,8 +48,14 @@ class _Kept:
         states = showable + 2 * table["present"] + 4 * table["past"] + 8 * table["story"]
         known = len(self.states)
         changed = np.concatenate([np.flatnonzero(states[:known] != self.states), np.arange(known, len(table))])
-        for conversation in set(table["conversation"][np.concatenate([changed, table["source"][changed]])].tolist()):
-            self.excerpts.pop(conversation, None)
+        before = after = near = np.concatenate([changed, table["source"][changed]])
+        if len(changed) > _FEW_CHANGES:
+            self.excerpts.clear()
+        for _ in range(_REACH if self.excerpts else 0):
+            before, after = table["previous"][before], table["following"][after]
+            near = np.concatenate([near, before, after])
+        for row in near.tolist() if self.excerpts else ():
+            self.excerpts.pop(row, None)
         self.states = states
 
 
@@ -85,7 +92,7 @@ class Quoter:
 
     def turn(self, row: int, length: int, *, goes_on: bool = False) -> list[Excerpt]:
         source = self._source(row)
-        kept, key = self._excerpts[source.conversation], (row, length, goes_on, self._asked & source.keywords)
+        kept, key = self._excerpts[row], (length, goes_on, self._asked & source.keywords)
         if key not in kept:
             kept[key] = self._turn(row, length, goes_on=goes_on)
         return kept[key]
@@ -115,8 +122,8 @@ class Quoter:
             speaker = memory.owner.capitalize() * memory.is_quote
             return [Excerpt(Source(memory.number, self.local(memory), speaker, text), 0, len(text), mark, note)]
         source = self._source(row)
-        kept = self._excerpts[source.conversation]
-        key = memory.text, row, item.start, item.end, length, mark, note, self._asked & source.keywords
+        kept = self._excerpts[row]
+        key = memory.text, item.start, item.end, length, mark, note, self._asked & source.keywords
         if key not in kept:
             kept[key] = self._told(memory, item, row, length, mark, note)
         return kept[key]

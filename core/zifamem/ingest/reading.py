@@ -5,8 +5,9 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 
-from zifamem.affect.emotion_head import read_emotion
+from zifamem.affect.emotion_head import read_emotion, turn_emotion
 from zifamem.embedding.encoder import Encoder
 from zifamem.extraction.local import HeuristicMemoryExtractor
 from zifamem.extraction.passage import is_foreign
@@ -25,11 +26,11 @@ from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.storage.search_data import UNSEARCHABLE, SearchData, searchable_memory, searchable_turn
 from zifamem.storage.vectors import Vectors
 from zifamem.text.secrets import covered, implied_secrets
+from zifamem.text.segments import Span
 
 logger = logging.getLogger("zifamem")
 
 _CHUNK = 24  # turns whose encodings all still fit the encoder's cache when their vectors are asked for
-_FELT_PASSAGES = 3
 _RISK = 0.03
 _CITE_NOTHING = frozenset({Request.DISPUTE, Request.PLAY, Request.UNPLAY})
 
@@ -57,6 +58,7 @@ class Reading:
     findings: list[Finding] = field(default_factory=list)
     withheld: bool = False  # some of its words may not be kept
     dropped: bool = False  # and so there is no turn to store
+    later: EmotionSignal | None = None  # if its vectors and feeling are left to the background, that feeling
 
 
 class Reader:
@@ -96,13 +98,26 @@ class Reader:
                 progress(len(readings), len(turns))
             return readings
 
+    def skim(self, new: NewTurn) -> Reading | None:
+        """A reply that claims nothing, left for the background: its vector and feeling can wait for the user."""
+        turn = new.turn
+        if turn.speaker is not Speaker.AGENT or new.emotion or new.overwrite or new.limits != NO_LIMITS:
+            return None
+        search, utterance = searchable_turn(turn), utterance_of(turn, new.earlier, self._encoder)
+        if not search.spans or _secrets_in(new) or not isinstance(self._extractor, HeuristicMemoryExtractor):
+            return None
+        if self._claims(utterance):
+            return None
+        return Reading(
+            turn, search, later=EmotionSignal.when_needed(partial(turn_emotion, search.texts, self._encoder))
+        )
+
     def read_one(self, new: NewTurn) -> Reading:
         """With no vectors yet. What may not be kept is already gone from the turn, and from its claims."""
         turn, limits = new.turn, new.limits
         if limits.paused and turn.speaker is not Speaker.USER:
             return Reading(turn, UNSEARCHABLE, withheld=True, dropped=True)
-        before = [(said.speaker is turn.speaker, said.text) for said in new.earlier]
-        if secrets := implied_secrets(turn.text, before):
+        if secrets := _secrets_in(new):
             turn = replace(turn, text=covered(turn.text, secrets), redacted=True)
         search, utterance = searchable_turn(turn), utterance_of(turn, new.earlier, self._encoder)
         claims = self._claims(utterance) if search.spans and turn.speaker is not Speaker.OTHER else []
@@ -157,6 +172,10 @@ class Reader:
         ]
 
 
+def _secrets_in(new: NewTurn) -> list[Span]:
+    return implied_secrets(new.turn.text, [(said.speaker is new.turn.speaker, said.text) for said in new.earlier])
+
+
 def _is_unreadable(utterance: Utterance) -> bool:
     return (
         len(utterance.text.split()) >= 8 or (len(utterance.text) >= 8 and not utterance.text.isascii())
@@ -168,7 +187,7 @@ def _with_signs(
 ) -> ConversationTurn:
     """The turn with how it felt, and how much it tells."""
     passages = search.texts or [turn.text[:600]] * bool(turn.text.strip())
-    emotion = given or read_emotion(passages[:_FELT_PASSAGES], utterance.encoder, {claim.kind for claim in claims})
+    emotion = given or turn_emotion(passages, utterance.encoder, {claim.kind for claim in claims})
     signs = list(read_signs(utterance)) if search.spans and turn.speaker is Speaker.USER else []
     if not emotion.risk and any(sentence.risk >= _RISK for sentence in signs):
         emotion = replace(emotion, risk=True)

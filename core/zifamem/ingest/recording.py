@@ -1,6 +1,6 @@
 """Record turns: look at their surroundings, read them with no lock held, then store them all in one transaction."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from itertools import pairwise, takewhile
@@ -18,15 +18,26 @@ from zifamem.records.inputs import Ids
 from zifamem.records.turns import LEAD_IN_TURNS, ConversationTurn, Speaker
 from zifamem.storage.ledger import Ledger, update_user
 from zifamem.storage.ledgers import Ledgers
+from zifamem.storage.rows import Pair
 from zifamem.tracing import span
+
+Defer = Callable[[Pair], None]
 
 
 class Recorder:
     def __init__(
-        self, ledgers: Ledgers, reader: Reader, learner: Learner, gate: Gate, clock: Clock, idle_gap: timedelta
+        self,
+        ledgers: Ledgers,
+        reader: Reader,
+        learner: Learner,
+        gate: Gate,
+        clock: Clock,
+        idle_gap: timedelta,
+        defer: Defer | None,
     ) -> None:
+        """With `defer`, a lone reply is only skimmed, and it is told of the pair that then has one to read."""
         self._ledgers, self._reader, self._learner, self._gate = ledgers, reader, learner, gate
-        self._clock, self._idle_gap = clock, idle_gap
+        self._clock, self._idle_gap, self._defer = clock, idle_gap, defer
 
     def record(self, turns: Sequence[NewTurn], progress: Progress = unwatched) -> list[ConversationTurn]:
         with span("record") as counts:
@@ -47,8 +58,10 @@ class Recorder:
         for ids, theirs in by_pair.items():
             with self._ledgers.read(ids) as ledger:
                 self._survey(ledger, theirs, survey)
-        readings = dict(zip(survey.unread, self._reader.read(list(survey.unread.values()), progress), strict=True))
-        return Batch(self._reader, self._learner, self._gate, turns, survey, readings)
+        unread = list(survey.unread.values())
+        skimmed = self._defer and len(unread) == 1 and self._reader.skim(unread[0])
+        readings = dict(zip(survey.unread, [skimmed] if skimmed else self._reader.read(unread, progress), strict=True))
+        return Batch(self._reader, self._learner, self._gate, self._defer, turns, survey, readings)
 
     def edit(self, ids: Ids, turn_id: str, text: str, metadata: dict[str, Any] | None) -> ConversationTurn:
         with self._ledgers.read(ids) as ledger:
@@ -116,12 +129,14 @@ class Batch:
         reader: Reader,
         learner: Learner,
         gate: Gate,
+        defer: Defer | None,
         turns: Sequence[NewTurn],
         survey: _Survey,
         readings: dict[int, Reading],
     ) -> None:
         self._reader, self._learner, self._gate, self._turns, self._readings = reader, learner, gate, turns, readings
         self._known, self._unread, self._previous = survey.known, survey.unread, survey.previous
+        self._defer = defer
 
     @property
     def is_known(self) -> bool:
@@ -147,7 +162,10 @@ class Batch:
             return old if _is_same(old, new) else self._learner.rewrite_turn(ledger, old, reading)
         key = (new.ids, new.turn.session_id)
         self._previous[key] = turn = self._learner.store_turn(ledger, reading, self._previous[key])
-        return turn
+        if not (self._defer and reading.later) or turn.redacted:
+            return turn
+        self._defer(ledger.pair)
+        return replace(turn, emotion=reading.later)
 
     def limits(self, ledger: Ledger) -> Limits:
         return self._gate.limits(ledger.pair)

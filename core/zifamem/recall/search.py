@@ -77,7 +77,9 @@ def find_matches(search: Search) -> Matches | None:
         return None
     keywords = match_keywords(working_set, query)
     candidates = find_candidates(search, keywords)
-    return candidates and Matches(keywords, candidates, rank(candidates, len(working_set.rows), search.disabled))
+    if candidates is None:
+        return None
+    return Matches(keywords, candidates, rank(candidates, len(working_set.rows), search.disabled))
 
 
 def results_of(search: Search, matches: Matches | None) -> list[Recollection]:

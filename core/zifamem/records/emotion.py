@@ -1,12 +1,34 @@
 """How something felt."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
 
 from zifamem.records.errors import InvalidInputError
 
 
+class _Deferrable:
+    __slots__ = ("_read",)
+
+    @classmethod
+    def when_needed(cls, read: Callable[[], Self]) -> Self:
+        """One whose fields are worked out when the first is looked at."""
+        signal = object.__new__(cls)
+        object.__setattr__(signal, "_read", read)
+        return signal
+
+    if not TYPE_CHECKING:  # which would then allow any attribute
+
+        def __getattr__(self, name):
+            if name in self.__slots__:
+                known = self._read()
+                for field in self.__slots__:
+                    object.__setattr__(self, field, getattr(known, field))
+            return object.__getattribute__(self, name)
+
+
 @dataclass(frozen=True, slots=True)
-class EmotionSignal:
+class EmotionSignal(_Deferrable):
     """`valence`, `dominance` and the deltas run from -1 to 1; `arousal` and `intensity` from 0 to 1."""
 
     mood: str = "neutral"

@@ -1,6 +1,7 @@
 """Open pairs' ledgers, each in a transaction, and keep the cached working sets in step with them."""
 
 import os
+from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol
@@ -15,6 +16,8 @@ from zifamem.storage.ledger import Ledger, list_pairs, lock_pair, pair_of_memory
 from zifamem.storage.rows import Pair
 from zifamem.storage.work import Job, PendingWork
 from zifamem.storage.working_set import WorkingSet, WorkingSets
+
+_MOST_OWED = 1000
 
 
 class Followers(Protocol):
@@ -52,10 +55,11 @@ class Ledgers:
         self.working_sets = WorkingSets(cache_bytes)
         self._clock, self._followers, self._cache_bytes, self._on_erasure = clock, followers, cache_bytes, on_erasure
         self._process, self._closed = os.getpid(), False
+        self._owed: OrderedDict[Ids, Callable[[], object]] = OrderedDict()
 
     @contextmanager
     def read(self, ids: Ids) -> Iterator[Ledger]:
-        self._check_open()
+        self._get_ready([ids])
         with self.database.transaction() as connection:
             yield self.within(connection, ids)
 
@@ -110,7 +114,7 @@ class Ledgers:
 
         With `wait_for_scrub`, a write that erased anything returns only once the files and the index are clear too.
         """
-        self._check_open()
+        self._get_ready(pairs)
         with self.database.transaction(write=True) as connection, ExitStack() as stack:
             ledgers = {
                 ids: self._ledger(stack.enter_context(lock_pair(connection, *ids, create=create and ids in pairs)))
@@ -130,6 +134,12 @@ class Ledgers:
             self._followers.wake()
         if wait_for_scrub and any(Job.SCRUB in ledger.requested for ledger in ledgers.values()):
             self._followers.finish_erasure([ledger.pair.id for ledger in ledgers.values()])
+
+    def before_next_use(self, ids: Ids, catch_up: Callable[[], object]) -> None:
+        """For pending work that a caller should do itself, if it needs the pair before the background gets there."""
+        self._owed[ids] = catch_up
+        if len(self._owed) > _MOST_OWED:
+            self._owed.popitem(last=False)
 
     def finish(self, kind: Job, pairs: Collection[int]) -> None:
         for failed in self._followers.finish(kind, pairs):
@@ -156,6 +166,9 @@ class Ledgers:
         """The database stays open, since several memories may share one."""
         self._closed, self.working_sets = True, WorkingSets(0)
 
-    def _check_open(self) -> None:
+    def _get_ready(self, pairs: Collection[Ids]) -> None:
         if self._closed:
             raise StoreError("This memory is closed. Open a new ZifaMemory.")
+        for ids in pairs:
+            if catch_up := self._owed.pop(ids, None):
+                catch_up()

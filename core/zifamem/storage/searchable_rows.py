@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 import numpy as np
 from sqlalchemy import Text, bindparam, delete, func, select, type_coerce
 
-from zifamem.embedding.encoder import Floats
 from zifamem.records.kinds import Kind
 from zifamem.records.memories import Evidence, MemoryRecord, MemoryStatus, Origin
 from zifamem.records.turns import ConversationTurn, Speaker
@@ -17,7 +16,7 @@ from zifamem.storage import schema
 from zifamem.storage.database import put
 from zifamem.storage.prepared import AMONG, Prepared
 from zifamem.storage.rows import PairRows, Record, batches, note_removals, owned
-from zifamem.storage.search_data import PASSAGE, SearchData, pack_vectors, searchable_memory, searchable_turn
+from zifamem.storage.search_data import PASSAGE, SearchData, searchable_memory, searchable_turn
 from zifamem.text.terms import term_ids, terms
 
 _turns, _provenance, _cues = schema.turns.c, schema.provenance.c, schema.cues.c
@@ -27,6 +26,15 @@ _MAX_THREADS = 30
 
 class SearchableRows(PairRows[Record]):
     _searchable: ClassVar[Any]
+    _unembedded: ClassVar[Any]
+    _update_version: ClassVar[Any]
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        columns = cls.table.c
+        waiting = select(columns.number, columns.passages, columns.search_changed).where(columns.vectors.is_(None))
+        cls._unembedded = Prepared(waiting.where(owned(cls.table)).limit(bindparam("limit")))
+        cls._update_version = Prepared(cls._update.statement.where(columns.search_changed == bindparam("version")))
 
     def add(self, record: Record, search: SearchData) -> Record:
         number = self._pair.sequence + 1
@@ -62,28 +70,23 @@ class SearchableRows(PairRows[Record]):
     def count_unchanged(self, numbers: Collection[int], since: int) -> int:
         return len(self.where(self.table.c.number.in_(numbers), self.table.c.changed <= since))
 
-    def unembedded(self, limit: int) -> list[tuple[int, SearchData, int]]:
-        """The number of each record that awaits vectors, what to embed, and a version to pass to `set_vectors`."""
-        columns = self.table.c
-        statement = select(columns.number, columns.passages, columns.search_changed)
-        rows = self._pair.run(statement.where(owned(self.table), columns.vectors.is_(None)).limit(limit)).all()
-        records = {record.number: record for record in self.get([row.number for row in rows])}
+    def unembedded(self, limit: int) -> list[tuple[Record, SearchData, int]]:
+        """Each record that awaits vectors, what to embed, and a version to pass to `set_search`."""
+        rows = sorted(self._pair.ask(self._unembedded, limit=limit))
         return [
             (
-                number,
-                replace(
-                    self._searchable(records[number]), spans=np.frombuffer(passages, PASSAGE)[["start", "end"]].tolist()
-                ),
+                record,
+                replace(self._searchable(record), spans=np.frombuffer(passages, PASSAGE)[["start", "end"]].tolist()),
                 version,
             )
-            for number, passages, version in rows
+            for record, (_, passages, version) in zip(self.get([row.number for row in rows]), rows, strict=True)
         ]
 
-    def set_vectors(self, number: int, vectors: Floats, version: int) -> None:
-        """Does nothing if the text has changed since `version`."""
-        changed = self._pair.next()
-        statement = self._update.statement.where(self.table.c.search_changed == version)
-        self._pair.run(statement, target=number, vectors=pack_vectors(vectors), changed=changed, search_changed=changed)
+    def set_search(self, record: Record, search: SearchData, version: int) -> None:
+        """Store its vectors and its feeling, unless its text has changed since `version`."""
+        changed, emotion = self._pair.next(), record.emotion
+        values = {**search.columns(record.text, emotion), "emotion": emotion, "changed": changed, "search_changed": changed}
+        self._pair.ask(self._update_version, target=record.number, version=version, **values)
 
 
 class TurnRows(SearchableRows[ConversationTurn]):

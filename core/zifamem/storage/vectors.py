@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TypeVar
 from uuid import uuid4
 
@@ -19,6 +19,7 @@ from zifamem.storage.search_data import SearchData
 from zifamem.storage.work import Job
 
 _SLOW_FAILURE, _REST_SECONDS = 1, 30
+_DELAY = timedelta(milliseconds=200)  # so that the background doesn't contend with the rest of the caller's work
 _Result = TypeVar("_Result")
 
 
@@ -82,7 +83,7 @@ class Vectors:
 
     def try_embed(self, items: Sequence[SearchData]) -> list[SearchData]:
         """The items with their vectors, or as they were if the embedder is failing."""
-        return self._attempt(lambda: self.embed(items)) or list(items)
+        return self.attempt(lambda: self.embed(items)) or list(items)
 
     def try_query(self, texts: Sequence[tuple[str, float]]) -> Floats | None:
         """One unit vector for these weighted texts, or None if the embedder is failing."""
@@ -95,12 +96,12 @@ class Vectors:
             total: Floats = np.sum(vectors, axis=0)
             return total / np.float32(max(float(np.linalg.norm(total)), 1e-9))
 
-        return self._attempt(blend)
+        return self.attempt(blend)
 
     def storable(self, ledger: Ledger, search: SearchData) -> SearchData:
         """Leave the vectors to be made later if they are missing, or if the store has changed embedder meanwhile."""
         if search.spans and (search.vectors is None or ledger.pair.space_id != self.space_id):
-            ledger.request(Job.EMBED)
+            ledger.request(Job.EMBED, self._clock() + _DELAY)
             return replace(search, vectors=None)
         return search
 
@@ -109,7 +110,8 @@ class Vectors:
             raise EmbeddingError("The embedder returned vectors of another size than the store's.")
         return vectors
 
-    def _attempt(self, action: Callable[[], _Result]) -> _Result | None:
+    def attempt(self, action: Callable[[], _Result]) -> _Result | None:
+        """What the action returns, or None if the embedder that it uses is failing."""
         started = time.monotonic()
         if started < self._resting_until:
             return None
