@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from zifamem.records.kinds import Kind
-from zifamem.records.memories import MemoryRecord, MemoryStatus, UserProfile
-from zifamem.records.turns import Speaker
+from zifamem.records.memories import MemoryRecord, UserProfile
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.sharing import shared_with
 from zifamem.text.terms import term_set
@@ -33,7 +32,7 @@ PROFILE_KINDS = (
 
 
 def read_profile(ledger: Ledger, at: datetime) -> UserProfile:
-    current = ledger.memories.of_kinds(PROFILE_KINDS, status=MemoryStatus.CURRENT, owner=Speaker.USER, story=False)
+    current = ledger.memories.profiled(PROFILE_KINDS)
     if shared := shared_with(ledger):
         current = sorted([*current, *shared], key=lambda memory: memory.said_at)
     return build_profile(*ledger.pair.ids, [memory for memory in current if not memory.has_ended(at)])

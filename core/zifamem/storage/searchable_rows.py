@@ -22,6 +22,10 @@ from zifamem.text.terms import term_ids, terms
 _turns, _provenance, _cues = schema.turns.c, schema.provenance.c, schema.cues.c
 _MAX_CUES = 16
 _MAX_THREADS = 30
+_PROFILED = (
+    "number", "memory_id", "text", "category", "kind", "value", "slot", "confidence", "origin", "said_at",
+    "valid_until", "resolved_by",
+)  # fmt: skip
 
 
 class SearchableRows(PairRows[Record]):
@@ -85,7 +89,12 @@ class SearchableRows(PairRows[Record]):
     def set_search(self, record: Record, search: SearchData, version: int) -> None:
         """Store its vectors and its feeling, unless its text has changed since `version`."""
         changed, emotion = self._pair.next(), record.emotion
-        values = {**search.columns(record.text, emotion), "emotion": emotion, "changed": changed, "search_changed": changed}
+        values = {
+            **search.columns(record.text, emotion),
+            "emotion": emotion,
+            "changed": changed,
+            "search_changed": changed,
+        }
         self._pair.ask(self._update_version, target=record.number, version=version, **values)
 
 
@@ -205,6 +214,17 @@ class MemoryRows(SearchableRows[MemoryRecord]):
     def of_kinds(self, kinds: Collection[Kind], **equal: Any) -> list[MemoryRecord]:
         columns = self.table.c
         return self.where(columns.kind.in_(kinds), *(columns[name] == value for name, value in equal.items()))
+
+    def profiled(self, kinds: Collection[Kind]) -> list[MemoryRecord]:
+        """The user's real, current memories of these kinds, with only the fields that a profile needs."""
+        columns = self.table.c
+        statement = select(*(columns[name] for name in _PROFILED)).where(owned(self.table), columns.kind.in_(kinds))
+        statement = statement.filter_by(status=MemoryStatus.CURRENT, owner=Speaker.USER, story=False)
+        user_id, agent_id = self._pair.ids
+        rows = sorted(self._pair.run(statement))
+        return [
+            MemoryRecord(user_id=user_id, agent_id=agent_id, **dict(zip(_PROFILED, row, strict=True))) for row in rows
+        ]
 
     def listed(
         self,

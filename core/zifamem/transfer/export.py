@@ -1,6 +1,6 @@
 """All that is held about one user, as JSON-ready data."""
 
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from datetime import date
 from enum import Enum
 from typing import Any
@@ -9,6 +9,7 @@ from zifamem.storage.ledger import Ledger, list_pairs, read_user
 from zifamem.storage.ledgers import Ledgers
 
 FORMAT, VERSION = "zifamem-export", 2
+_PLAIN = frozenset({str, int, float, bool, dict, type(None)})
 
 
 def export_user(ledgers: Ledgers, user_id: str) -> dict[str, Any]:
@@ -24,8 +25,10 @@ def export_user(ledgers: Ledgers, user_id: str) -> dict[str, Any]:
 
 def plain(value: Any) -> Any:
     """Records as dicts, times in ISO 8601, and enums as their values."""
+    if type(value) in _PLAIN:
+        return value
     if is_dataclass(value):
-        return {field.name: plain(getattr(value, field.name)) for field in fields(value)}
+        return {name: plain(getattr(value, name)) for name in value.__dataclass_fields__}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if isinstance(value, Enum):

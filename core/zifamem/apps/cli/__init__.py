@@ -1,5 +1,6 @@
 """The `zifamem` command. Commands import the engine only when they run, so that `--help` is quick."""
 
+import gc
 import io
 import sys
 
@@ -21,6 +22,7 @@ for commands in (running, looking, changing, upkeep):
 
 def main() -> None:
     """Exits with 2 for a mistake in what was asked, and 1 for a failure."""
+    gc.set_threshold(100_000)  # imports make no garbage, and looking for some takes a tenth of the start
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a user's script or emoji
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
