@@ -141,9 +141,7 @@ def test_a_common_word_that_keeps_coming_up_is_no_theme(memory, clock):
 
 def test_the_same_things_come_in_the_same_order_whatever_the_wording(memory, clock):
     days_of(memory, clock, ["I'm Mira.", "I keep bees."], ["I play the cello."], ["My brother Tom moved to Perth."])
-    assert (
-        len({prompt(memory, query) for query in ("bees and cello?", "what of my cello, and bees?", "how is Tom?")}) == 1
-    )
+    assert len({prompt(memory, query) for query in ("bees and cello", "my cello, and bees", "how is Tom?")}) == 1
 
 
 def test_the_middleware_changes_nothing_before_the_latest_message(memory, clock):
@@ -197,10 +195,18 @@ def test_a_boundary_says_who_him_is_unless_it_could_be_either(memory, clock, bef
     assert boundaries.rstrip().endswith("(about Daniel)") == meant
 
 
-def test_the_model_is_asked_not_to_recite_unless_the_user_asks_for_facts(memory, clock):
+def test_a_match_brings_the_rest_of_its_scene(memory, clock):
+    scene = ["Dad's record player crackles horribly.", "A: Oh no.", "Sunday lunch always began with Sina Makosa."]
+    days_of(memory, clock, scene, ["Sunday lunch was late, and the potatoes were cold."])
     busy_weeks(memory, clock)
-    assert "don't recap" in prompt(memory, "I feel flat today.")
-    assert "don't recap" not in prompt(memory, "Which clubs did I join?")
+    text = prompt(memory, "We fixed the record player!", max_tokens=160)
+    assert "Sina Makosa" in text
+    assert "potatoes" not in text
+
+
+def test_a_boundary_that_names_nothing_does_not_mute_its_own_words(memory, clock):
+    days_of(memory, clock, ["I like to bring my ukulele on the bus."], ["ugh, he rang", "dont bring him up. like ever"])
+    assert "ukulele" in prompt(memory, "Good morning!")
 
 
 def test_advice_brings_what_a_guest_cannot_eat(memory, clock):

@@ -291,8 +291,8 @@ class ZifaMemory:
         """What the model should know for its next reply, within `max_tokens`.
 
         With `session_id` it ends with the latest turns, unless `skip_l1` says that the app sends those itself.
-        `visible` is the text of each message that the app sends, so that none is recalled again. `top_k` limits
-        how many results of recall it holds, which are by default as many as bear on the query and fit.
+        `visible` is the text of each message that the app sends, so that none is recalled again. `top_k` is how many
+        results of recall it starts from, by default eight.
 
         `procedural_rules` are your own standing instructions, such as "Never give medical advice", shown under
         [Behavior rules]. `director_refs` are instructions for this reply alone, such as "Wind the chat down", shown

@@ -35,7 +35,7 @@ _RESULTS = 8
 class ContextRequest:
     messages: Sequence[str]
     session_id: str | None
-    top_k: int | None  # None is as many as the budget has room for
+    top_k: int | None
     at: datetime
     max_tokens: int
     show_turns: bool = True
@@ -107,8 +107,6 @@ def _carried_over(
     if summary := summaries[-1].summary:
         yield from arrival.arrival_lines(search, quoter, last, summary, opening=opening)
     yield from arrival.thread_lines(search, quoter, showable, last, recent)
-    if search.query.intent is not Intent.FACT:
-        yield lines.tact_line()
 
 
 def _reranked(every_line: Sequence[Line], results: Sequence[Recollection]) -> list[Line]:

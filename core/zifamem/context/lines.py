@@ -67,17 +67,6 @@ def absence_line(now: datetime, away: timedelta) -> Line:
     return Line(Section.ARRIVAL, ESSENTIAL - 2, f"- It is {hour}. The last conversation was {_length(away)} ago.")
 
 
-def tact_line() -> Line:
-    """Given a list of what matters in a life, a model tends to bring up all of it."""
-    return Line(
-        Section.ARRIVAL,
-        BEARS + 4,
-        "- Answer the message itself, briefly and in the agent's own usual voice. Use the particular details that fit "
-        "it, lightly, but don't recap or list the user's troubles.",
-        reason=Reason.TACT,
-    )
-
-
 def note_line(note: str) -> Line:
     return Line(
         Section.ARRIVAL,

@@ -37,7 +37,6 @@ class Reason(StrEnum):
     DEATH = "death"
     RISK = "risk"
     NOTE = "note"
-    TACT = "tact"
 
 
 ONLY_IF_NEEDED = 0  # the priority of a line that is shown only for the sake of another

@@ -124,4 +124,4 @@ def _priority(place: int, score: float, *, fact: bool) -> float:
         return lines.ESSENTIAL - 1.5
     if place < (_ANSWERS if fact else _REMINDERS):
         return lines.BEARS + 8 - place
-    return float(lines.LIFE + (45 * score**0.08 if fact else 20 * score**0.15) - place / 10)
+    return float(lines.LIFE + (45 if fact else 20) * score**0.15 - place / 10)

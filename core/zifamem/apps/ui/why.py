@@ -20,7 +20,6 @@ _BY_REASON = {
     Reason.DEATH: "Someone who has died is never mentioned without that.",
     Reason.RISK: "You sounded very low lately, so your companion is asked to be gentle.",
     Reason.NOTE: "Your companion left itself this note last time.",
-    Reason.TACT: "Your companion is asked not to show off what it remembers.",
 }
 _BY_SECTION = {
     Section.BOUNDARIES: "You asked for this, so it always applies.",
