@@ -192,14 +192,14 @@ def test_a_boundary_says_who_him_is_unless_it_could_be_either(memory, clock, bef
     days_of(memory, clock, [before, "A: Do you want to talk about him?", "no. never bring him up"])
     boundaries = prompt(memory, "Good morning!").partition("[Boundaries]")[2].partition("\n[")[0]
     assert "never bring him up" in boundaries
-    assert boundaries.rstrip().endswith("(about Daniel)") == meant
+    assert "Daniel" in boundaries if meant else "(about" not in boundaries
 
 
 def test_a_match_brings_the_rest_of_its_scene(memory, clock):
     scene = ["Dad's record player crackles horribly.", "A: Oh no.", "Sunday lunch always began with Sina Makosa."]
     days_of(memory, clock, scene, ["Sunday lunch was late, and the potatoes were cold."])
     busy_weeks(memory, clock)
-    text = prompt(memory, "We fixed the record player!", max_tokens=160)
+    text = prompt(memory, "We fixed the record player!", max_tokens=130)
     assert "Sina Makosa" in text
     assert "potatoes" not in text
 

@@ -28,6 +28,16 @@ def profile(memory):
         (["A: Do you like opera?", "I can't stand it"], {"dislikes": ["opera"]}),
         (["I'm a barista.", "I got fired today."], {}),
         (["I'm a nurse.", "I used to be a chef."], {"occupation": "nurse"}),
+        (["I'm 27.", "sneezed and threw my back out. its official, i am 85 years old"], {"age": "27"}),
+        (["I'm 29.", "welp. blew out the candles last night. the big 3-0 has arrived"], {"age": "30"}),
+        (
+            ["I live in Ballarat.", "mum's had her hip done so i'm living in Geelong till next week"],
+            {"city": "Ballarat"},
+        ),
+        (
+            ["I'm a barista.", "three weeks into being a dental hygienist, no more coffee"],
+            {"occupation": "dental hygienist"},
+        ),
         (["What if I work as a pilot?", "I don't want to lose you.", "I wish I lived in Paris."], {}),
         (["Was Gulliver a surgeon?", "I'm not a doctor."], {}),
         (["My neighbour can't stand olives."], {}),

@@ -17,7 +17,7 @@ from zifamem.records.turns import LEAD_IN_TURNS
 from zifamem.text.segments import sentence_spans
 from zifamem.text.terms import term_set
 
-LONGEST = 700
+LONGEST, BATCH = 700, 100
 
 
 def messages_of(chat: dict[str, Any]) -> list[tuple[str, str]]:
@@ -109,15 +109,15 @@ def _for_scoring(chat: dict[str, Any]) -> dict[str, Any]:
     return {"chat": chat["chat"], "messages": chat["messages"]}
 
 
-def unlabelled_chats(count: int, seed: int) -> Iterator[dict[str, Any]]:
-    """Conversations that no file of ours has a label for."""
+def unlabelled_chats(batch: int) -> Iterator[dict[str, Any]]:
+    """Conversations that no file of ours has a label for. No two batches share one."""
     source, here = chitchat_dataset.Dataset(), Path(__file__).parent
     ours = "".join(
         path.read_text(encoding="utf-8") for path in (*here.glob("real_chat/*"), here / "verdicts/real.jsonl")
     )
     used = set(re.findall(r"[\da-f-]{36}", ours))
     fresh = [name for name in sorted(source) if name not in used and len(messages_of(source[name])) >= 20]
-    for name in random.Random(seed).sample(fresh, count):
+    for name in random.Random(7).sample(fresh, len(fresh))[batch * BATCH : (batch + 1) * BATCH]:
         yield {
             "chat": name,
             "messages": [{"speaker": by, "text": text} for by, text in messages_of(source[name])[:100] if text],
@@ -127,8 +127,8 @@ def unlabelled_chats(count: int, seed: int) -> Iterator[dict[str, Any]]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["train", "dev", "test", "unlabelled"])
-    parser.add_argument("--seed", type=int, default=0, help="which 100 unlabelled conversations")
+    parser.add_argument("--batch", type=int, default=0, help="which of the unlabelled conversations")
     options = parser.parse_args()
     unlabelled = options.part == "unlabelled"
-    for one in unlabelled_chats(100, options.seed) if unlabelled else map(_for_scoring, labelled_chats(options.part)):
+    for one in unlabelled_chats(options.batch) if unlabelled else map(_for_scoring, labelled_chats(options.part)):
         print(json.dumps(one))

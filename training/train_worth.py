@@ -1,4 +1,4 @@
-"""Train the judge of a whole memory on verdicts/, starting from the claim tagger's layers."""
+"""Train the judge of a whole memory or message on verdicts/ and scenes/, starting from the claim tagger's layers."""
 
 import argparse
 import json
@@ -16,14 +16,16 @@ from examples import POINTS_BACK, SPEAKS_OF_SELF, Example, line_examples, writte
 from head import WEIGHTS, WIDTH, Sample, Trunk, export, exported_weights, fit, inputs, seed_everything
 from real_chat import messages_of
 from zifamem.embedding.encoder import CLAIM_LAYER, Encoder
+from zifamem.extraction.phrasing import phrasing_odds
 from zifamem.extraction.tagger import SUPPORT_KINDS
 from zifamem.extraction.worth import Verdict, worth_inputs
-from zifamem.records.kinds import Kind
+from zifamem.records.kinds import Kind, Request
 from zifamem.records.quotes import with_lead_in
 
 HERE = Path(__file__).parent
 VERDICTS = Verdict._fields
-KINDS = [kind.value for kind in Kind]
+KINDS = [kind.value for kind in (*Kind, Request.FORGET)]
+UNFINISHED = {"a", "an", "the", "my", "and", "but", "because", "cuz", "cause", "so", "or", "if", "when", "i", "another"}
 
 Judged = tuple[str, str, str]  # text, kind and verdict
 
@@ -75,12 +77,36 @@ def labelled_memories(example: Example) -> Iterator[Judged]:
     for label in example.message.labels:
         kind = _kind_of(label.kind)
         words, whole = example.quote(label)
-        if kind not in KINDS or example.by_agent or len(words) > 200:
+        if kind not in KINDS or kind == Request.FORGET or example.by_agent or len(words) > 200:
             continue
         if whole != words or (label.lead_in == () and label.tier != "may"):
             yield whole, kind, "good"
         if whole != words and (POINTS_BACK.search(words) or not SPEAKS_OF_SELF.search(words)):
             yield words, kind, "garbled"
+
+
+def requests_and_near_misses(talk: list[Example]) -> Iterator[Judged]:
+    """Whole messages that ask to forget, those written to sound so, and the other talk that is phrased most like it."""
+    asks = {
+        example.message.text: any(label.kind == Request.FORGET for label in example.message.labels)
+        for example in talk
+        if len(example.message.text) <= 400
+    }
+    near = {example.message.text for example in written_examples("scenes", "forgetting-*")}
+    others = (text for text in asks if not asks[text] and text not in near)
+    alike = set(sorted(others, key=lambda text: phrasing_odds(Request.FORGET, text, ""))[-1500:])
+    for text, asked in asks.items():
+        if asked or text in near or text in alike:
+            yield text, Request.FORGET, "good" if asked else "wrong"
+
+
+def cut_off(judged: list[Judged]) -> Iterator[Judged]:
+    """Good memories, as if sent before they were finished."""
+    for text, kind, verdict in judged:
+        words = text.split()
+        ends = [at for at in range(3, len(words)) if words[at - 1].lower() in UNFINISHED]
+        if verdict == "good" and ends and text[-1] != '"':
+            yield " ".join(words[: random.choice(ends[-3:])]), kind, "garbled"
 
 
 def _kind_of(name: str) -> str:
@@ -116,9 +142,13 @@ def main() -> None:
     judged = [item for item in judged if zlib.crc32(item[0].encode()) % 16]
     written = [one for folder in ("scenes", "conversations") for one in written_examples(folder) if not one.by_agent]
     labelled = [item for example in (*written, *line_examples()) for item in labelled_memories(example)]
+    requests = list(requests_and_near_misses(written))
     fit(
         model,
-        lambda: [sample_of(item, encoder) for item in [*judged, *random.sample(labelled, 6000)]],
+        lambda: [
+            sample_of(item, encoder)
+            for item in [*judged, *requests, *random.sample(labelled, 6000), *cut_off(random.sample(judged, 1500))]
+        ],
         model.loss,
         epochs=options.epochs,
         rate=1.5e-4,

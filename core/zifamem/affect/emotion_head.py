@@ -1,7 +1,6 @@
 """Read how a message feels, with the trained emotion head."""
 
 import json
-import re
 from collections.abc import Collection, Sequence
 from functools import cache
 from importlib.resources import files
@@ -12,6 +11,7 @@ import numpy as np
 from zifamem.embedding.encoder import Encoded, Encoder, Floats, open_session
 from zifamem.records.emotion import NEUTRAL, EmotionSignal
 from zifamem.records.kinds import BOUNDARIES, ClaimKind, Kind
+from zifamem.text.traits import SECOND_PERSON
 
 _MOODS = {
     "admiration": "appreciative", "amusement": "amused", "anger": "angry", "annoyance": "annoyed", "caring": "caring",
@@ -21,7 +21,6 @@ _MOODS = {
     "optimism": "hopeful", "pride": "proud", "relief": "relieved", "remorse": "sorry", "sadness": "sad",
     "surprise": "surprised",
 }  # fmt: skip
-_TO_THE_LISTENER = re.compile(r"\b(?:you|your|yours|youre|ya|u|ur|thanks?|thx|ty|cheers|shut up)\b", re.IGNORECASE)
 _FELT_PASSAGES = 3
 _PLEASANT = frozenset(
     {"admiration", "amusement", "caring", "excitement", "gratitude", "joy", "love", "optimism", "pride", "relief"}
@@ -48,11 +47,11 @@ def read_emotion(passages: Sequence[str], encoder: Encoder, kinds: Collection[Cl
         1.0, max(0.0, 0.42 + 0.36 * (arousal + 0.5 * abs(valence) + 0.45 * any("!" in text for text in passages)))
     )
     # A feeling about something else is nothing between the two of them.
-    addressed = any(map(_TO_THE_LISTENER.search, passages))
+    addressed = "gratitude" in labels or any(SECOND_PERSON.search(text.lower()) for text in passages)
     conflict = bool(addressed and flags[0] > 0.8 and valence < -0.15) or Kind.CONFLICT in kinds
     vulnerability = bool(flags[1] > 0.5) or Kind.VULNERABLE in kinds
     attachment = bool(addressed and flags[2] > 0.5 and not conflict)
-    warmth = 0.2 * attachment + 0.3 * (Kind.REPAIR in kinds) + 0.05 * (addressed and "gratitude" in labels)
+    warmth = 0.2 * attachment + 0.3 * (Kind.REPAIR in kinds) + 0.05 * ("gratitude" in labels)
     return EmotionSignal(
         mood=mood_word(valence, labels),
         valence=round(valence, 3),

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 
 from zifamem.affect.relationship import Timeline, build_timeline
 from zifamem.records.kinds import THREAD_KINDS, Kind
-from zifamem.records.memories import MemoryRecord, MemoryStatus, Origin
+from zifamem.records.memories import SURE, MemoryRecord, MemoryStatus, Origin
 from zifamem.records.turns import Conversation, ConversationTurn, Speaker
 from zifamem.storage.ledger import Ledger
 from zifamem.text.dates import TIME_WORD
@@ -15,6 +15,10 @@ from zifamem.text.grammar import is_past
 from zifamem.text.terms import term_set
 
 _LAPSES_AFTER = timedelta(days=14)
+_SURE_ENOUGH = {
+    Kind.MILESTONE: 0.8,
+    Kind.LOSS: SURE,
+}  # the doubt about a milestone is mostly whether it is only an event
 _LANDMARKS = (Kind.MILESTONE, Kind.LOSS, Kind.CONFLICT, Kind.REPAIR)
 _CHANGES = (Kind.CITY, Kind.JOB, Kind.EXJOB, Kind.STATUS)
 _VAGUE = term_set("promise agent ask go next week make start come back time tell let know check really nervous")
@@ -104,7 +108,7 @@ def read_timeline(ledger: Ledger) -> Timeline:
                 if memory.kind in _LANDMARKS
                 else memory.memory_id in changes and memory.origin is not Origin.APP
             )
-            and (memory.is_sure or memory.kind not in (Kind.MILESTONE, Kind.LOSS))
+            and (memory.is_sure or memory.confidence >= _SURE_ENOUGH.get(memory.kind, 0))
         ]
     )
     repairs = [memory for memory in memories if memory.kind == Kind.REPAIR]

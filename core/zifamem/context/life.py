@@ -13,7 +13,7 @@ from zifamem.text.terms import term_ids, terms
 _NOT_OF_LIFE = np.zeros(len(KIND_CODES) + 1, bool)
 _NOT_OF_LIFE[[KIND_CODES[kind] for kind in (*BOUNDARIES, *DERIVED, Kind.SUPPORT)]] = True
 _FADES_IN_DAYS, _FRESH_FOR_DAYS = 20, 10
-_SAME_SUBJECT, _COPY = 0.6, 0.95  # cosines
+_SAME_SUBJECT, _COPY = 0.6, 0.85  # cosines
 _LEAST = 0.002
 _FOOD_LIMITS = term_ids(terms("allergy allergic intolerant coeliac celiac vegetarian vegan halal kosher"))
 
@@ -51,7 +51,8 @@ def most_valuable(working_set: WorkingSet, values: Floats, tokens: Floats, room:
     rows: Rows = np.flatnonzero(values >= _LEAST)
     rows = rows[np.argsort(-values[rows], kind="stable")]
     rows = rows[np.cumsum(tokens[rows]) <= 2 * room + 100]
-    at, own, vectors = working_set.rows["at"][rows], values[rows], working_set.vectors[rows]
+    own, vectors = values[rows], working_set.vectors[rows]
+    at = np.lexsort((rows, working_set.rows["at"][rows])).argsort()
     rivals = own * 1.5 ** np.sign(at - at[:, None]) > own[:, None]
     closest = (dots(vectors[:, None], vectors) * rivals).max(axis=1, initial=0)
     own = own * np.clip((_COPY - closest) / (_COPY - _SAME_SUBJECT), 0, 1)

@@ -39,7 +39,9 @@ def standing_line(memory: MemoryRecord, said: date) -> Line:
     if memory.kind == Kind.FORNOW:
         text = f"For this conversation only. {text}"
     elif memory.kind == Kind.SUPPORT and memory.is_quote and memory.value in SUPPORT_STYLES:
-        text = f"{SUPPORT_STYLES[memory.value]}. {text}"
+        style = SUPPORT_STYLES[memory.value]
+        # Asked for once, it may have been only for that night.
+        text = f"{style if memory.mentions > 1 else style.replace('wants', 'once wanted')}. {text}"
     elif memory.is_quote and section is not Section.BOUNDARIES:
         # A quote may say "tomorrow", or conflict with another, so it needs its day.
         text = f"{day_in_words(said)}: {text.removeprefix('User said: ')}"

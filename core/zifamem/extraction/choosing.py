@@ -26,9 +26,9 @@ _PLAIN_BELOW: dict[ClaimKind, float] = {
 }  # fmt: skip
 # These bind the agent, or hide or reopen something. Short of its floor, such a claim is dropped.
 _DROPPED_BELOW = {
-    Kind.AVOID: 0.78, Kind.RULE: 0.78, Kind.FORNOW: 0.7, Kind.SUPPORT: 0.85, Kind.PROMISE: 0.8, Kind.CONFLICT: 0.88,
+    Kind.AVOID: 0.78, Kind.RULE: 0.85, Kind.FORNOW: 0.7, Kind.SUPPORT: 0.85, Kind.PROMISE: 0.8, Kind.CONFLICT: 0.88,
     Kind.REPAIR: 0.6, Kind.RITUAL: 0.7, Kind.SELF: 0.8,
-    Request.FORGET: 0.7, Request.LIFT: 0.4, Request.KEEP: 0.6, Request.PRAISE: 0.6, Request.PLAY: 0.7,
+    Request.FORGET: 0.25, Request.LIFT: 0.4, Request.KEEP: 0.6, Request.PRAISE: 0.6, Request.PLAY: 0.7,
     Request.UNPLAY: 0.6,
 }  # fmt: skip
 # What is left when the doubt is only between the kinds of one group.
@@ -37,13 +37,12 @@ _BROADER = (
     (frozenset({Kind.LIKE, Kind.DISLIKE}), Kind.PREFERENCE),
     (frozenset({Kind.EVENT, Kind.MILESTONE}), Kind.EVENT),
 )
+_SETTLED_BY_JUDGE = frozenset({Kind.NAME, Kind.AGE, Kind.JOB, Kind.CITY, Kind.EXJOB, Kind.EXCITY})
 _BANS = 0.8
 # Doubt between these is not doubt about what was asked.
 _ALIKE = ({"avoid", "rule", "fornow"}, {"allergy", "health"})
-# In quotation marks, in a code block, in a quoted line, or a letter below the user's own words.
-_PASTED = re.compile(
-    r'"[^"]{12,2000}"|“[^“”]{12,2000}”|```.*?(?:```|\Z)|^>.*?$|(?<=\n)Dear \w.*', re.DOTALL | re.MULTILINE
-)
+# In quotation marks, in a code block, or in a quoted line.
+_PASTED = re.compile(r'"[^"]{12,2000}"|“[^“”]{12,2000}”|```.*?(?:```|\Z)|^>.*?$', re.DOTALL | re.MULTILINE)
 
 
 class Phrased(NamedTuple):
@@ -59,7 +58,6 @@ PHRASED = {
     **{kind: Phrased(kind, 1.5, 3) for kind in ("age", "city", "status")},
     **{kind: Phrased(kind, 0.5, 2.5) for kind in ("job", "exjob")},
     **{kind: Phrased(kind, 0, 0) for kind in ("like", "dislike")},
-    "forget": Phrased("forget", 1, 1),
     "loss": Phrased("loss", -2, 1.5),
     **dict.fromkeys(("health", "allergy"), Phrased("health", -3.5, 0)),
     **dict.fromkeys(("avoid", "rule", "fornow"), Phrased("boundary", -2, -2)),
@@ -71,6 +69,13 @@ class Choice:
     tagged: Tagged
     kind: ClaimKind
     confidence: float
+
+    @property
+    def may_be(self) -> Kind | None:
+        """The field that the tagger saw, even if that was too doubtful to act on alone."""
+        seen = self.tagged.kind
+        is_likely = self.kind in (Kind.FACT, seen) and seen in _SETTLED_BY_JUDGE and self.tagged.odds[seen] >= 0.5
+        return Kind(seen) if is_likely else None
 
 
 def choose(passage: Passage) -> list[Choice]:

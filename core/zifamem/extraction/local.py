@@ -10,6 +10,7 @@ from zifamem.extraction.passage import Passage, read_passage, read_passages
 from zifamem.extraction.protocol import Utterance
 from zifamem.extraction.quoting import ABOUT_SOMEONE, Quote, quotes_of
 from zifamem.extraction.referents import person_meant
+from zifamem.extraction.sincerity import without_idle_requests
 from zifamem.extraction.values import entities_of, is_list, last_day, values_of, when_of
 from zifamem.extraction.wording import has_fixed_wording, word_item, word_quote, word_value
 from zifamem.extraction.worth import worth_keeping
@@ -36,7 +37,8 @@ class HeuristicMemoryExtractor:
     def extract(self, utterance: Utterance) -> list[Claim]:
         claims: list[Claim] = []
         for passage in read_passages(utterance):
-            quotes = (worth_keeping(quote, passage, utterance.encoder) for quote in quotes_of(passage, choose(passage)))
+            choices = without_idle_requests(choose(passage), passage, utterance.encoder)
+            quotes = (worth_keeping(quote, passage, utterance.encoder) for quote in quotes_of(passage, choices))
             found = [claim for quote in quotes if quote for claim in _claims(quote, passage, utterance)]
             if utterance.speaker is Speaker.USER:
                 # A turn of the story comes before what is said in it, and a correction after what it puts right.
@@ -69,6 +71,7 @@ def _claims(quote: Quote, passage: Passage, utterance: Utterance) -> Iterator[Cl
         event_date=when.first if when and (when.last - when.first).days < 7 else None,
         requested=kind == Kind.NOTE,
         last_day=last_day(kind, text[slice(*quote.span)], utterance.said_at.date()),
+        may_be=quote.choice.may_be if len(values) < 2 else None,
     )
     if kind in _NAME_A_SUBJECT and len(values) < 2 and (who := person_meant(passage, quote.span, utterance.encoder)):
         claim = replace(claim, value=who if kind == Kind.RULE else ", ".join(filter(None, [who, claim.value])))

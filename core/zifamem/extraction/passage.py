@@ -5,19 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from zifamem.embedding.encoder import Encoder
+from zifamem.extraction.phrasing import AGENTS_CLAIM, phrasing_odds
 from zifamem.extraction.protocol import Utterance
 from zifamem.extraction.tagger import Earlier, Tagging, tag
 from zifamem.records.turns import LEAD_IN_TURNS, Speaker
-from zifamem.text.segments import UNSPACED, Span, passage_spans, sentence_spans
+from zifamem.text.segments import Span, passage_spans, sentence_spans
+from zifamem.text.terms import IS_UNSPACED
+from zifamem.text.traits import FIRST_PERSON
 
-# The agent only ever claims promises and facts about itself, so most replies need not be read.
-_AGENT_CLAIM = re.compile(
-    r"\bi(?:['’]ll| will| won['’]t| shall|['’]m going to)\b|promise|\bmy (?:\w+ )?(?:fav|name|birthday)"
-    r"|\bi(?:['’]m| am) (?:an?|from)\b"
-    r"|\bi(?:['’]ve| have)? (?:\w+ )?(?:lov|like|prefer|enjoy|hate|ador|always|never|live|grew|collect|can['’]t stand)",
-    re.IGNORECASE,
-)
-_UNSPACED = re.compile(f"[{UNSPACED}]")
+_AGENT_MAY_CLAIM = -2.5  # log-odds
 _MAX_PASSAGES = 24
 _ONLY_ENGLISH = frozenset(
     "i im my the and you with it its that for this our ive have of not but she shes hes they lol "  # noqa: SIM905
@@ -61,9 +57,19 @@ def read_passages(utterance: Utterance, *, thorough: bool = False) -> Iterator[P
     earlier = [(who, said[slice(*passage_spans(said)[-1])]) for who, said in utterance.earlier]
     for start, end in spans:
         words = text[start:end]
-        if thorough or ((speaker is Speaker.USER or _AGENT_CLAIM.search(words)) and not is_foreign(words, utterance)):
+        if thorough or ((speaker is Speaker.USER or _agent_may_claim(words)) and not is_foreign(words, utterance)):
             yield read_passage(words, speaker, earlier, utterance.encoder, start)
         earlier = [(speaker, words), *earlier][:LEAD_IN_TURNS]
+
+
+def _agent_may_claim(text: str) -> bool:
+    """The agent only ever claims promises and facts about itself, so most replies need not be read."""
+    sentences = (text[start:end] for start, end in sentence_spans(text))
+    return any(
+        phrasing_odds(AGENTS_CLAIM, sentence, "") > _AGENT_MAY_CLAIM
+        for sentence in sentences
+        if FIRST_PERSON.search(sentence.lower())
+    )
 
 
 def read_passage(
@@ -80,7 +86,7 @@ def read_passage(
 
 
 def is_foreign(text: str, utterance: Utterance) -> bool:
-    if len(_UNSPACED.findall(text[:400])) > len(text[:400]) / 2:
+    if len(IS_UNSPACED.findall(text[:400])) > len(text[:400]) / 2:
         return True
     words = re.findall(r"[^\W\d_]+", text[:400].lower())
     if len(words) < 3 or not _ONLY_ENGLISH.isdisjoint(words):

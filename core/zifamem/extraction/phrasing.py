@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from zifamem.text.segments import sentence_spans
 
+AGENTS_CLAIM = "agent's claim"  # the one group that is of the agent's sentences
 _TOKEN = re.compile(r"[^\W\d]+|0+|\?")
 _CAPITALISED = re.compile(r"(?<= )[A-Z][^\W\dA-Z]+(?: [A-Z][^\W\dA-Z]+)*")
 _PLAINER = str.maketrans("123456789", "0" * 9, "'’")

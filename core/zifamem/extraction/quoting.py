@@ -69,7 +69,7 @@ def quotes_of(passage: Passage, choices: Sequence[Choice]) -> list[Quote]:
                 lead_in for lead_in in lead_ins if lead_in.words in text or lead_in.speaker is not passage.speaker
             ]
         lead_in = lead_ins.pop(0) if lead_ins and leaning >= _LEANS and not named else None
-        if not lead_in and low > first and quotes and _goes_on_about_someone(choice):
+        if not lead_in and low > first and quotes and _goes_on_about_someone(choice, text):
             lead_in = LeadIn(text[slice(*quotes[-1].span)], passage.speaker)
         if previous := [sentence for sentence in sentences if sentence[1] <= first][-1:]:
             words = text[slice(*_clauses(text, previous[0], (previous[0][1] - 1, previous[0][1]), _LONGEST_LEAD_IN))]
@@ -114,9 +114,10 @@ def _as_one(first: Choice, second: Choice) -> Choice:
     return replace(main, tagged=Tagged(main.tagged.words, (one.span[0], two.span[1]), main.tagged.odds, *parts))
 
 
-def _goes_on_about_someone(choice: Choice) -> bool:
+def _goes_on_about_someone(choice: Choice, text: str) -> bool:
     tagged = choice.tagged
-    return choice.kind in ABOUT_SOMEONE and not (tagged.relations or tagged.names)
+    has_subject = tagged.relations or tagged.names or _NEW_SUBJECT.match(text[slice(*tagged.span)].lower())
+    return choice.kind in ABOUT_SOMEONE and not has_subject
 
 
 def _cut(text: str, end: int, start: int) -> Span:

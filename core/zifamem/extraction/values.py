@@ -66,7 +66,7 @@ def values_of(kind: ClaimKind, tagged: Tagged, text: str, lead_in: str) -> list[
     if kind == Kind.STATUS:
         spans = [span for span in spans if _PARTNERSHIP.search(text, *span)]
     if kind == Kind.AGE:  # the tagger can cut "twenty six" in two
-        numbers = [match.span() for match in _AGE.finditer(text, *tagged.span)]
+        numbers = [match.span() for match in _AGE.finditer(text, tagged.span[0]) if match.start() < tagged.span[1]]
         whole = [
             (min(low, start), max(high, end))
             for low, high in numbers
@@ -131,7 +131,7 @@ def last_day(kind: ClaimKind, clause: str, today: date) -> date | None:
 def _value_spans(kind: ClaimKind, tagged: Tagged, text: str) -> list[Span]:
     """Values are a list only where "and" or a comma parts them. Otherwise the tagger missed a word in between."""
     spans: list[Span] = []
-    for start, end in tagged.values:
+    for start, end in (span for span in tagged.values if any(map(str.isalnum, text[slice(*span)]))):
         gap = text[spans[-1][1] : start] if spans else ""
         parted = _LIST_GAP.search(gap) or (kind == Kind.JOB and gap.strip(" -"))
         if spans and len(gap.split()) <= 2 and (kind == Kind.PRONOUNS or not parted):

@@ -64,5 +64,5 @@ def word_value(quote: Quote, text: str, value: str, *, alone: bool) -> str:
         return ""
     tagged = quote.choice.tagged
     fixed, said = _FIXED[tagged.kind].format(value), text[slice(*quote.span)]
-    valued = term_set(" ".join([value, *(text[slice(*span)] for span in tagged.values)]))
+    valued = term_set(f"{value} {text[slice(*tagged.values[0])]}")
     return f'{fixed} ("{said.rstrip(".")}")' if alone and term_set(said) - valued - _FRAME else fixed

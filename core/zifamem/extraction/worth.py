@@ -19,14 +19,14 @@ from zifamem.records.memories import SURE
 # How likely a memory must be to be good: if it is minor, and if a friend would have to remember it. Missing a
 # condition, a death or a change costs most. Other kinds are asked for, or have fixed wording, and are kept as they are.
 _NEEDED: dict[ClaimKind, tuple[float, float]] = {
-    **dict.fromkeys((Kind.FACT, Kind.HABIT, Kind.GOAL, Kind.EVENT, Kind.PLAN), (0.92, 0.82)),
-    **dict.fromkeys((Kind.PERSON, Kind.PET, Kind.MILESTONE), (0.88, 0.72)),
-    **dict.fromkeys((Kind.LIKE, Kind.DISLIKE, Kind.PREFERENCE, Kind.VULNERABLE), (0.9, 0.77)),
-    **dict.fromkeys((Kind.HEALTH, Kind.DIET, Kind.STATUS, Kind.JOB, Kind.CITY, *ENDINGS), (0.8, 0.45)),
+    **dict.fromkeys((Kind.FACT, Kind.HABIT, Kind.GOAL, Kind.EVENT, Kind.PLAN), (0.92, 0.45)),
+    **dict.fromkeys((Kind.PERSON, Kind.PET, Kind.MILESTONE), (0.88, 0.3)),
+    **dict.fromkeys((Kind.LIKE, Kind.DISLIKE, Kind.PREFERENCE, Kind.VULNERABLE), (0.9, 0.37)),
+    **dict.fromkeys((Kind.HEALTH, Kind.DIET, Kind.STATUS, Kind.JOB, Kind.CITY, *ENDINGS), (0.8, 0.35)),
     Kind.LOSS: (0.5, 0.02),
 }
 # The judge knows rare words less well than the tagger does, so the surer a bare statement is, the less it needs.
-_BARE = ((0.9, 0.8), (0.99, 0.5))
+_BARE = ((0.9, 0.7), (0.98, 0.45))
 
 
 class Verdict(NamedTuple):
@@ -49,7 +49,7 @@ def worth_keeping(quote: Quote, passage: Passage, encoder: Encoder) -> Quote | N
     kind, needed = tagged.kind if choice.kind == Kind.PREFERENCE else choice.kind, _needed(quote, passage)
     for tried in (quote, *(replace(quote, lead_in=lead_in) for lead_in in quote.fuller_lead_ins)):
         verdict = verdict_on(word_quote(tried, passage.text, passage.speaker), kind, encoder)
-        if tagged.confidence**0.4 * verdict.good >= needed:
+        if tagged.confidence * verdict.good >= needed:
             return tried
         if verdict.garbled < max(verdict.trivial, verdict.wrong):  # more words would only dress it up
             return None

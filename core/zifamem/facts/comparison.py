@@ -29,7 +29,7 @@ ONE_AT_A_TIME = frozenset({Kind.NAME, Kind.PRONOUNS, Kind.AGE, Kind.CITY, Kind.S
 _TASTES = frozenset({Kind.LIKE, Kind.DISLIKE})
 _BY_VALUE = ONE_AT_A_TIME | _TASTES | {Kind.JOB, Kind.HEALTH, Kind.DIET, Kind.AVOID, Kind.ENDED}
 # What has happened can be taken back, but it never stops being so.
-_HAPPENED = frozenset({Kind.EVENT, Kind.MILESTONE, Kind.LOSS, Kind.CONFLICT, Kind.REPAIR})
+_HAPPENED = frozenset({Kind.EVENT, Kind.MILESTONE, Kind.LOSS, Kind.CONFLICT, Kind.REPAIR, Kind.EXJOB, Kind.EXCITY})
 # The slots that a new memory of each kind may bear on, whether or not it shares a word with what is in them.
 RIVAL_SLOTS: dict[Kind, tuple[str, ...]] = {
     **{kind: (kind,) for kind in ONE_AT_A_TIME},
@@ -40,7 +40,7 @@ RIVAL_SLOTS: dict[Kind, tuple[str, ...]] = {
 }
 # How sure the judge must be that the earlier is untrue: when an ending names the very job, when the tagger points
 # the same way, when it is the only witness, and when a mistake could do harm.
-_NAMED, _SECONDED, _ALONE, _BEYOND_DOUBT, _NEVER = 0.15, 0.4, 0.75, 0.9, 2
+_NAMED, _SECONDED, _ALONE, _BEYOND_DOUBT, _NEVER = 0.15, 0.4, 0.82, 0.9, 2
 _SAME_VALUE, _SAME_WORDS = 0.25, 0.75
 _AT_A_PLACE = re.compile(r"\b(?:at|for|in) (?:an? |the )?$", re.IGNORECASE)
 _NUMBER = re.compile(NUMBER)
@@ -153,7 +153,7 @@ def _proof_needed(old: MemoryRecord, new: MemoryRecord) -> float:
         return _BEYOND_DOUBT if named and not old.pinned and new.kind in (Kind.RULE, Kind.ENDED) else _NEVER
     if old.kind == Kind.HEALTH:
         return _ALONE if named and new.kind == Kind.ENDED else _BEYOND_DOUBT
-    if named and (new.kind in ENDINGS | {Kind.LOSS} or {old.kind, new.kind} == _TASTES):
+    if named and (new.kind in ENDINGS or (new.kind == Kind.LOSS and new.is_sure) or {old.kind, new.kind} == _TASTES):
         return _SECONDED
     if named and old.kind in _TASTES:
         return (_SECONDED + _ALONE) / 2
@@ -172,7 +172,7 @@ def _could_repeat(old: MemoryRecord, new: MemoryRecord) -> bool:
         return False
     if new.kind not in _TASTES and term_set(old.words) < term_set(new.words):
         return False  # it adds something, so consolidation keeps these words instead
-    if old.kind in (Kind.HEALTH, Kind.AVOID) and not key_terms(new) <= term_set(old.text):
+    if old.kind in (Kind.HEALTH, Kind.AVOID, Kind.JOB) and not key_terms(new) <= term_set(old.text):
         return False
     if KINDS[new.kind].type is MemoryType.SEMANTIC or new.kind in (Kind.RITUAL, Kind.VULNERABLE, Kind.LOSS):
         return old.valid_until == new.valid_until or old.replaced_by is not None

@@ -9,9 +9,10 @@ from zifamem.consolidation.summary import refresh_summaries
 from zifamem.embedding.encoder import Encoder
 from zifamem.facts.feedback import note_use, react_in_chat
 from zifamem.facts.lead_ins import drop_lead_ins, with_checked_lead_in
-from zifamem.facts.reconcile import admit
+from zifamem.facts.reconcile import admit, supersede
 from zifamem.facts.taking_back import lift_boundary, take_back
 from zifamem.facts.unlearning import unlearn
+from zifamem.ingest.changes import weighed
 from zifamem.ingest.conversations import Conversations
 from zifamem.ingest.reading import Finding, Reading, finding_of
 from zifamem.privacy.consent import Gate
@@ -23,7 +24,7 @@ from zifamem.privacy.withdrawal import hold_like
 from zifamem.records.clock import Clock
 from zifamem.records.emotion import NEUTRAL
 from zifamem.records.kinds import BOUNDARIES, KINDS, Kind, Request
-from zifamem.records.memories import Claim, MemoryRecord
+from zifamem.records.memories import Claim, MemoryRecord, MemoryStatus
 from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.search_data import UNSEARCHABLE, searchable_memory
@@ -135,7 +136,7 @@ class Learner:
         self, ledger: Ledger, turn: ConversationTurn, findings: Sequence[tuple[Finding, bool]], *, reacts: bool = True
     ) -> ConversationTurn:
         """Each finding comes with whether it is part of a story."""
-        withdrawals = []
+        withdrawals, corrects = [], any(found.claim.kind == Request.DISPUTE for found, _ in findings)
         for found, story in findings:
             kind = found.claim.kind
             if reacts and kind in (Request.PRAISE, Request.DISPUTE):
@@ -149,10 +150,24 @@ class Learner:
             elif kind == Request.FORGET:
                 withdrawals.append(self._withdraw_asked(ledger, turn, found))
             else:
-                store_finding(ledger, self._encoder, self._vectors, found, turn, story=story)
+                self._store_weighed(ledger, found, turn, story=story, corrects=corrects)
         for withdrawal_id in withdrawals if self._erases else ():
             erase_withdrawn(ledger, trace_withdrawal(ledger, Tracer(self._encoder), withdrawal_id), withdrawal_id)
         return ledger.turns.get([turn.number])[0] if withdrawals else turn
+
+    def _store_weighed(
+        self, ledger: Ledger, found: Finding, turn: ConversationTurn, *, story: bool, corrects: bool
+    ) -> None:
+        claim, replaced = (
+            (found.claim, []) if story else weighed(ledger, self._encoder, found.claim, turn, corrects=corrects)
+        )
+        if claim is not found.claim:
+            own, found = found.search, finding_of(claim, turn)
+            found = replace(found, search=own) if own.text == found.search.text else found
+        if memory := store_finding(ledger, self._encoder, self._vectors, found, turn, story=story):
+            for old in ledger.memories.get([old.number for old in replaced]):
+                if old.status is MemoryStatus.CURRENT and old.number != memory.number:
+                    supersede(ledger, old, memory.memory_id, turn.created_at)
 
     def _keep_last_said(self, ledger: Ledger, request: ConversationTurn) -> None:
         """For "remember that", with nothing after it."""

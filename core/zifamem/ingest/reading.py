@@ -31,7 +31,7 @@ from zifamem.text.segments import Span
 logger = logging.getLogger("zifamem")
 
 _CHUNK = 24  # turns whose encodings all still fit the encoder's cache when their vectors are asked for
-_RISK = 0.03
+_RISK = 0.05
 _CITE_NOTHING = frozenset({Request.DISPUTE, Request.PLAY, Request.UNPLAY})
 
 

@@ -19,7 +19,7 @@ from zifamem.text.segments import Span, sentence_spans, without
 # These say what the user allows, so no pause or block keeps them out.
 HONOURED: frozenset[ClaimKind] = frozenset({*BOUNDARIES, Request.FORGET, Request.LIFT})
 # Any sentence can be about these, whatever claim it makes or none. Each has its sign, and how strong that must be.
-_SIGNS = {MemoryCategory.HEALTH: ("health", 0.15), MemoryCategory.PEOPLE: ("other", 0.2)}
+_SIGNS = {MemoryCategory.HEALTH: ("health", 0.12), MemoryCategory.PEOPLE: ("other", 0.2)}
 
 _LEANS = re.compile(r"\b(?:it|its|that|this|they|them|those|one|too|same|s?he|him|her|his)\b", re.IGNORECASE)
 _PAUSED = "Memory is paused for this user. Call resume first."

@@ -4,10 +4,11 @@ import json
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
+from typing import NamedTuple
 
 import numpy as np
 
-from zifamem.embedding.encoder import Encoder, Floats
+from zifamem.embedding.encoder import Encoder, Floats, dots
 from zifamem.facts.judge import is_about
 from zifamem.privacy.sieve import roots_of
 from zifamem.records.quotes import is_reply, split_lead_in
@@ -17,27 +18,62 @@ from zifamem.text.terms import term_set
 # Words of the asking itself, which say nothing of what is to go.
 ASKING = term_set(
     "told tell said say mentioned mention shared wrote typed sent stored info information details part bit earlier "
-    "last message msg memory memories record records notes forget delete erase wipe remove "
+    "last message msg memory memories record records notes forget delete erase wipe remove save actually "
     "everything thing stuff conversation chat whole entire today tonight"
 )
-SIGNALS = (
-    "topic", "message", "topic cosine", "message cosine", "topic words", "all topic words", "message words",
-    "topic, without the lead-in", "topic words, without the lead-in", "points back",
-)  # fmt: skip
 
 
-def chances(message: str, wordings: Sequence[str], said: Sequence[str], encoder: Encoder) -> Floats:
+class Option(NamedTuple):
+    """Something said, which a request may name."""
+
+    words: str
+    back: int | None  # how many of the user's turns ago, if that was in this conversation; 0 is the request's own
+    turn: int  # its place among all of the user's turns
+
+    @property
+    def points_back(self) -> bool:
+        return THIRD_PERSON.search(split_lead_in(self.words)[1]) is not None
+
+    @property
+    def own_words(self) -> str:
+        """The user's lead-in is an option of its own, so it names the words after it only if they go on from it."""
+        return self.words if is_reply(self.words) or self.points_back else split_lead_in(self.words)[1]
+
+
+def chances(message: str, wordings: Sequence[str], said: Sequence[Option], encoder: Encoder) -> Floats:
     """`wordings` are the request's topic, if it has one, and then other ways to put that."""
-    odds: Floats = 1 / (1 + np.exp(-describe(message, wordings, said, encoder) @ _weights()))
+    alone, together = _weights()
+    log_odds = describe(message, wordings, said, encoder) @ alone
+    odds: Floats = 1 / (1 + np.exp(-describe_together(log_odds, wordings, said, encoder) @ together))
+    # The likeliest thing needs no more proof, if it holds each of the topic's words.
+    if wordings and _share(wordings[0], roots_of(term_set(said[odds.argmax()].own_words))) == 1:
+        odds[odds.argmax()] = max(odds.max(), 0.5)
     return odds
 
 
-def describe(message: str, wordings: Sequence[str], said: Sequence[str], encoder: Encoder) -> Floats:
-    """A row for each thing said: its signals, how far each is behind the best, how many rivals it has, and a one."""
-    own = np.array([_signals(message, wordings, words, encoder) for words in said], np.float32)
-    own = own.reshape(len(said), len(SIGNALS))
-    shared = np.array([[np.log1p(len(said)), 1]] * len(said), np.float32).reshape(len(said), 2)
-    return np.hstack([own, own - own.max(axis=0, initial=-9), shared])
+def describe(message: str, wordings: Sequence[str], said: Sequence[Option], encoder: Encoder) -> Floats:
+    """A row for each option: its vector, from which what people regret is learned, then its signals and a one."""
+    own = np.array([_signals(message, wordings, option.own_words, encoder) for option in said], np.float32)
+    backs = np.array([np.inf if option.back is None else option.back for option in said])
+    when = np.array([backs <= 1, backs == 2, backs < np.inf]).T
+    unnamed, bare = not wordings, 1 / (1 + len(term_set(message) - ASKING))
+    shared = np.array([[unnamed, bare, np.log1p(len(said)), 1]] * len(said))
+    vectors = [encoder.encode(option.words).vector for option in said]
+    return np.hstack([vectors, own, own - own.max(axis=0), when, when * unnamed, when * bare, shared], dtype=np.float32)
+
+
+def describe_together(log_odds: Floats, wordings: Sequence[str], said: Sequence[Option], encoder: Encoder) -> Floats:
+    """Each option's odds alone, beside the best's and its neighbours'. A story runs on from the words that name it."""
+    odds, turns = 1 / (1 + np.exp(-log_odds)), np.array([option.turn for option in said])
+    best = odds == odds.max()
+    gaps = np.where(np.eye(len(said), dtype=bool), 9, turns[:, None] - turns)
+    near = np.array([(odds * (gaps == gap)).max(axis=1) * ~best for gap in (0, 1, 2, -1)])
+    vectors = np.array([encoder.encode(option.words).vector for option in said])
+    like_the_best = dots(vectors, vectors[odds.argmax()]) * odds.max() * ~best
+    points_back = np.array([option.points_back for option in said]) * near[:3].max(axis=0)
+    of_someone = bool(wordings) and wordings[0].istitle()
+    columns = [log_odds, best, log_odds - log_odds.max(), *near, like_the_best, points_back, points_back * of_someone]
+    return np.array([*columns, np.ones(len(said))], np.float32).T
 
 
 def _signals(message: str, wordings: Sequence[str], words: str, encoder: Encoder) -> list[float]:
@@ -45,8 +81,6 @@ def _signals(message: str, wordings: Sequence[str], words: str, encoder: Encoder
     topics = [wording for at, wording in enumerate(wordings) if not at or _share(wording, held)] or [message]
     by_message, named = is_about(message, words, encoder), max(_share(topic, held) for topic in topics)
     about = max(is_about(topic, words, encoder) for topic in topics) if wordings else by_message
-    # A lead-in of the user's is an option of its own, so it names the words after it only if they go on from it.
-    own = words if is_reply(words) else split_lead_in(words)[1]
     return [
         _log_odds(about),
         _log_odds(by_message),
@@ -55,9 +89,6 @@ def _signals(message: str, wordings: Sequence[str], words: str, encoder: Encoder
         named,
         named == 1,
         _share(message, held),
-        _log_odds(about if own == words else max(is_about(topic, own, encoder) for topic in topics)),
-        max(_share(topic, roots_of(term_set(own))) for topic in topics),
-        _log_odds(about) * (own != words and THIRD_PERSON.search(own) is not None),
     ]
 
 
@@ -71,5 +102,6 @@ def _log_odds(chance: float) -> float:
 
 
 @cache
-def _weights() -> Floats:
-    return np.array([*json.loads(files("zifamem").joinpath("weights/naming.json").read_text()).values()], np.float32)
+def _weights() -> list[Floats]:
+    stages = json.loads(files("zifamem").joinpath("weights/naming.json").read_text())
+    return [np.array(stages[name], np.float32) for name in ("alone", "together")]

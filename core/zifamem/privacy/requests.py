@@ -11,7 +11,7 @@ from uuid import uuid4
 import numpy as np
 
 from zifamem.embedding.encoder import Encoder, Floats, dots
-from zifamem.privacy.naming import ASKING, chances
+from zifamem.privacy.naming import ASKING, Option, chances
 from zifamem.privacy.redaction import with_joint
 from zifamem.privacy.traces import Spans, Tracer, Traces, uncached_working_set
 from zifamem.privacy.withdrawal import withdraw
@@ -22,20 +22,22 @@ from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.records.withdrawals import Hold
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.sharing import shared_with
-from zifamem.storage.working_set import SPEAKERS, TURN
+from zifamem.storage.working_set import SPEAKERS, TURN, WorkingSet
 from zifamem.text.secrets import mask
 from zifamem.text.segments import Span, clause_spans, sentence_spans, without
 from zifamem.text.terms import term_set, terms
 from zifamem.text.topics import EVERYTHING, FIELDS
 
 # How likely the likeliest thing must be: if it is named, if it is only hinted at, and to go instead of the last words.
-_NAMED, _HINTED, _INSTEAD = 0.2, 0.5, 0.3
-_ALSO, _BEHIND = 0.5, 0.25  # and any other, to go with it
+_NAMED, _HINTED, _INSTEAD = 0.3, 0.7, 0.7
+_ALSO = 0.5  # and any other, to go with it
 _WHOLE_CONVERSATION = re.compile(r"\b(?:everything|all (?:of )?(?:that|this|it|i)|conversation|chat)\b", re.IGNORECASE)
 _JUST_NOW = re.compile(r"\b(?:just (?:said|told|wrote|typed)|today|tonight|this (?:chat|conversation))", re.IGNORECASE)
 _LOOK_BACK, _NEAREST = 6, 12
 _UNHEARD_AFTER = "unheard_after"
 _CLOCK_SKEW = timedelta(hours=1)
+
+Said = MemoryRecord | tuple[int, Span]  # or a span of a turn
 
 
 @dataclass(slots=True)
@@ -104,7 +106,7 @@ def _named(ledger: Ledger, turn: ConversationTurn, request: Claim, vector: Float
         return _whole(turns, here)
     # "Erase it" may mean something that the rest of its own message names.
     just_said = _just_said(ledger, turn)
-    if just_said and term_set(turn.text) <= ASKING:
+    if term_set(turn.text) <= ASKING:
         return just_said
     return _about_topic(ledger, turn, "", None, encoder, _INSTEAD if just_said else _HINTED) or just_said
 
@@ -139,9 +141,10 @@ def _about_topic(
     fields += [memory for memory in shared_with(ledger) if memory.kind in kinds]
     named = _Named([memory for memory in fields if memory.created_at <= turn.created_at + _CLOCK_SKEW])
     wordings, options = options_for(ledger, turn, topic, vector)
-    odds = chances(mask(turn.text), wordings, [words for words, _ in options], encoder)
-    best = float(odds.max(initial=0))
-    least = max(least, best - _BEHIND, _ALSO if named else min(best, _ALSO))
+    if not options:
+        return named
+    odds = chances(mask(turn.text), wordings, [option for option, _ in options], encoder)
+    least = max(least, _ALSO if named else min(float(odds.max()), _ALSO))
     for chance, (_, found) in zip(odds.tolist(), options, strict=True):
         if chance >= least and isinstance(found, MemoryRecord):
             named.memories.append(found)
@@ -152,20 +155,29 @@ def _about_topic(
 
 def options_for(
     ledger: Ledger, request: ConversationTurn, topic: str, vector: Floats | None
-) -> tuple[list[str], list[tuple[str, MemoryRecord | tuple[int, Span]]]]:
+) -> tuple[list[str], list[tuple[Option, Said]]]:
     """Ways to put the topic, and the words of all that it may name: memories, and clauses that made none."""
-    memories, turns = _candidates(ledger, request, topic_terms(topic or request.text) - ASKING, vector)
+    working_set = uncached_working_set(ledger)
+    memories, turns = _candidates(ledger, working_set, request, topic_terms(topic or request.text) - ASKING, vector)
+    table = working_set.rows[working_set.turn_rows]
+    spoken = np.unique(table["number"][table["speaker"] == SPEAKERS["user"]])
+
+    def option(words: str, turn: int) -> Option:
+        place, last = spoken.searchsorted([turn, request.number]).tolist()
+        is_here = working_set.rows["conversation"][working_set.row_of(turn)] == request.conversation
+        return Option(words, last - place if is_here else None, place)
+
     latest, cited = request.created_at + _CLOCK_SKEW, defaultdict(list)
     for memory in ledger.memories.with_evidence(ledger.memories.citing([said.number for said in turns])):
         for item in memory.evidence:
             cited[item.turn].append((item.start, item.end))
-    options: list[tuple[str, MemoryRecord | tuple[int, Span]]] = [
-        (memory.text, memory)
+    options: list[tuple[Option, Said]] = [
+        (option(memory.text, memory.turn or 0), memory)
         for memory in memories
         if memory.kind not in BOUNDARIES and memory.origin is not Origin.CONSOLIDATION and memory.created_at <= latest
     ]
     options += [
-        (mask(said.text)[slice(*span)], (said.number, span))
+        (option(mask(said.text)[slice(*span)], said.number), (said.number, span))
         for said in turns
         if said.number != request.number and said.created_at <= latest
         for span in _clauses(said.text, cited[said.number])
@@ -174,10 +186,9 @@ def options_for(
 
 
 def _candidates(
-    ledger: Ledger, request: ConversationTurn, stems: frozenset[str], vector: Floats | None
+    ledger: Ledger, working_set: WorkingSet, request: ConversationTurn, stems: frozenset[str], vector: Floats | None
 ) -> tuple[list[MemoryRecord], list[ConversationTurn]]:
     """The user's words that share the topic's, and the nearest in meaning. What a block holds may be asked for too."""
-    working_set = uncached_working_set(ledger)
     table, vectors = working_set.rows, working_set.vectors
     is_turn = table["kind"] == TURN
     own = (table["speaker"] == SPEAKERS["user"]) & (table["number"] > 0)
@@ -188,6 +199,9 @@ def _candidates(
     found &= ~is_turn | (table["speaker"] != SPEAKERS["agent"])  # its words go with those that they answer
     for rows in (np.flatnonzero(is_turn & own), np.flatnonzero(~is_turn & own)):
         found[rows[np.argsort(-cosines[rows])[:_NEAREST]]] = True
+    just_now = np.flatnonzero(is_turn & own & (table["conversation"] == request.conversation))[-_LOOK_BACK:]
+    found[just_now] = True
+    found |= np.isin(table["source"], just_now)
     memories, turns = (set(table["number"][found & which].tolist()) for which in (~is_turn, is_turn))
     return working_set.memories(ledger, sorted(memories)), ledger.turns.get(turns)
 

@@ -19,9 +19,7 @@ from zifamem.text.terms import TERM, term_set
 _ALL_OF_THE_SUBJECT, _SOON_AFTER, _SEVERAL_WORDS, _LITTLE = (0.13, 0.33), (0.03, 0.2), (0.7, 0.48), (0.9, 0.58)
 _NAMING = re.compile(r"\b(?:called|named|name is) ((?:[A-Z][\w-]+ ?){1,3}|[\w-]+$)")
 _FACTS_A_SENTENCE = 3
-# "My asthma" takes the fact for granted, whatever is said of it. "My Leeds trip" doesn't.
-_OWNED, _THE = re.compile(r"\b(?:my|your|our) (?=(\w+))"), re.compile(r"\b(?:my|your|our|the|their) (?=(\w+))")
-_OWNED_BY = {**dict.fromkeys((Kind.HABIT, Kind.FACT, Kind.PET, Kind.VULNERABLE), _OWNED), Kind.HEALTH: _THE}
+_KNOWN = re.compile(r"\b(?:my|your|our|the) (?=(\w+))", re.IGNORECASE)
 _BARE_WORDS = 3
 _JUDGED_IF_STRICT = 120
 
@@ -33,7 +31,7 @@ class Fact:
     subject: frozenset[str]  # the roots of what sets it apart, such as "moth"
     roots: frozenset[str]  # and of all its words
     names: frozenset[str] = frozenset()  # if it says what something is called, and nothing else is called that
-    kind: Kind | None = None
+    is_health: bool = False
 
     @classmethod
     def of_memory(cls, memory: MemoryRecord, encoder: Encoder) -> "Fact":
@@ -46,7 +44,7 @@ class Fact:
         # What the user said just before is a fact of its own, so restating that gives nothing away.
         stands_alone = not is_reply(memory.text) and len(term_set(memory.words)) > 1
         text = memory.words if stands_alone else memory.text
-        return cls(text, words, roots_of(subject), roots_of(term_set(memory.words)), names, memory.kind)
+        return cls(text, words, roots_of(subject), roots_of(term_set(memory.words)), names, memory.kind == Kind.HEALTH)
 
     @classmethod
     def of_words(cls, words: str) -> "Fact":
@@ -54,8 +52,8 @@ class Fact:
         return cls(words, words, roots, roots)
 
     def is_presumed_by(self, words: str) -> bool:
-        owned = _OWNED_BY[self.kind].findall(words.lower()) if self.kind in _OWNED_BY else []
-        return not self.subject.isdisjoint(roots_of(term_set(" ".join(owned))))
+        """A condition must not be left to the judge's doubt, where "the" or "my" takes it for granted."""
+        return self.is_health and not self.subject.isdisjoint(roots_of(term_set(" ".join(_KNOWN.findall(words)))))
 
     def overlap(self, roots: frozenset[str]) -> float:
         return len(self.subject & roots) / max(1, len(self.subject)) + 0.2 * len(self.roots & roots)

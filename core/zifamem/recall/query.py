@@ -9,6 +9,7 @@ from enum import Enum
 from zifamem.text.dates import find_when
 from zifamem.text.secrets import mask
 from zifamem.text.terms import term_ids, term_set, terms
+from zifamem.text.traits import FIRST_PERSON
 
 _EPOCH = date(1970, 1, 1).toordinal()
 _ADVICE = re.compile(
@@ -30,7 +31,6 @@ _FOLLOW_UP = re.compile(
 )
 _ABOUT_PAST = re.compile(r"\b(?:used to|use to|before|previous\w*|former\w*|old|did|was|were|ever|have (?:i|we))\b")
 _ABOUT_AGENT = re.compile(r"\b(?:did you|have you|you (?:said|told|mentioned|suggested|recommended|promised)|your)\b")
-_ABOUT_USER = re.compile(r"\b(?:i|my|me|we|our)\b")
 _ABOUT_STORY = re.compile(r"\b(?:story|role.?play\w*|rp|campaign|adventure|character)\b")
 _GREETING = re.compile(
     r"(?:\W*\b(?:hi+|hey+|hello|yo|good|morning|afternoon|evening|night|there|again|back|bye|brb|thanks?|thx|you|ok(?:ay)?|lol|so)\b)+\W*"
@@ -111,7 +111,7 @@ def read_query(texts: Sequence[tuple[str, float]], at: datetime, speakers: Colle
         keywords = dict.fromkeys(term_ids(terms(earlier)), weight / 2) | keywords
     intent = _intent(
         lowered,
-        about_someone=bool(names and _QUESTION.search(lowered) and not _ABOUT_USER.search(lowered)),
+        about_someone=bool(names and _QUESTION.search(lowered) and not FIRST_PERSON.search(lowered)),
         in_passing=len(texts) > 1 and not is_follow_up(text),
     )
     when = find_when(text, at.date(), future=False if _ABOUT_PAST.search(lowered) else None)
@@ -120,7 +120,7 @@ def read_query(texts: Sequence[tuple[str, float]], at: datetime, speakers: Colle
         keywords=keywords,
         intent=intent,
         names=[name for name in names if not _addresses(lowered, name)],
-        speaker="agent" if _ABOUT_AGENT.search(lowered) else "user" if _ABOUT_USER.search(lowered) else None,
+        speaker="agent" if _ABOUT_AGENT.search(lowered) else "user" if FIRST_PERSON.search(lowered) else None,
         days=(when.first.toordinal() - _EPOCH, when.last.toordinal() - _EPOCH)
         if when and intent is Intent.FACT
         else None,

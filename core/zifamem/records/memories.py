@@ -66,6 +66,7 @@ class Claim:
     event_date: date | None = None
     requested: bool = False  # the user asked for it to be remembered
     last_day: date | None = None  # of something that holds only until then
+    may_be: Kind | None = None  # the profile's field that it may change, if the judge agrees
 
 
 @dataclass(frozen=True, slots=True)

@@ -42,7 +42,7 @@ _BASE_FORMS = dict(
 
 _MARKS = "\u0900-\u0dff"  # Indic vowel signs are part of their word, though \w leaves them out
 TERM = re.compile(rf"[{UNSPACED}]+|(?:[^\W_{UNSPACED}]|[{_MARKS}]){{1,60}}")
-_IS_UNSPACED = re.compile(f"[{UNSPACED}]")
+IS_UNSPACED = re.compile(f"[{UNSPACED}]")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _local = threading.local()
 
@@ -94,6 +94,6 @@ def overlap(first: frozenset[str], second: frozenset[str]) -> float:
 
 
 def _pieces(word: str) -> list[str]:
-    if not _IS_UNSPACED.match(word):
+    if not IS_UNSPACED.match(word):
         return [word]
     return [*word, *(word[at : at + 2] for at in range(len(word) - 1))]
