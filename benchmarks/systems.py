@@ -86,6 +86,7 @@ def zifamem(folder: Path, backend: str = "builtin") -> System:
         lambda turns: (memory.record_turns(turns), memory.flush()),
         lambda query: memory.recall(user_id="u", query=query),
         chat,
+        memory.flush,
     )
 
 

@@ -50,7 +50,7 @@ def most_valuable(working_set: WorkingSet, values: Floats, tokens: Floats, room:
     """Enough rows to fill the room, best first. A row's value is less if a later or better one says much the same."""
     rows: Rows = np.flatnonzero(values >= _LEAST)
     rows = rows[np.argsort(-values[rows], kind="stable")]
-    rows = rows[np.cumsum(tokens[rows]) <= 2 * room + 100]
+    rows = rows[np.cumsum(tokens[rows]) <= 1.4 * room + 100]
     own, vectors = values[rows], working_set.vectors[rows]
     at = np.lexsort((rows, working_set.rows["at"][rows])).argsort()
     rivals = own * 1.5 ** np.sign(at - at[:, None]) > own[:, None]

@@ -57,7 +57,7 @@ def describe_needs(search: Search, matches: Matches | None, worth: Floats, showa
     among[working_set.turn_rows[-_LATEST:]] = True
     among[best_rows(np.arange(len(table)), worth, _MOST_WORTH)] = True
     rows = np.flatnonzero(among & wanted)
-    own, fact = table[rows], search.query.intent is Intent.FACT
+    own, fact = table.take(rows), search.query.intent is Intent.FACT
     by_user, is_turn = own["speaker"] == SPEAKERS["user"], own["kind"] == TURN
     age = np.log1p(own["at"].max(initial=0) - own["at"])
     best = float(match.max())

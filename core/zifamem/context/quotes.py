@@ -20,6 +20,7 @@ from zifamem.storage.working_set import TURN, Rows
 from zifamem.text.terms import terms
 
 _TOKENS_A_LINE = 30
+_SHARE = 0.85  # of the budget. Dates, lead-ins and all the other lines take more than the rest.
 _LIKELY = 0.2  # to be drawn on
 _ENDING, _NAMED = 8, 3
 # How many results outrank the last conversation, for a question of fact and for any other message.
@@ -77,7 +78,7 @@ class Quotes:
             answers = 0.3 * np.sqrt(matches.ranking.scores) * matches.ranking.relevant * self._showable[ranked]
             values[ranked] += answers
             bearing.update(ranked[answers > 0].tolist())
-        rows, values = most_valuable(working_set, values, tokens, max_tokens)
+        rows, values = most_valuable(working_set, values, tokens, int(_SHARE * max_tokens))
         quoting, conversations = self._memories_quoting(rows), table["conversation"][rows].tolist()
         found = self._quotes([quoting.get(row, row) for row in rows.tolist()])
         for row, value, conversation, (memory, excerpts) in zip(

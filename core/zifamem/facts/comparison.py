@@ -157,7 +157,8 @@ def _proof_needed(old: MemoryRecord, new: MemoryRecord) -> float:
         return _SECONDED
     if named and old.kind in _TASTES:
         return (_SECONDED + _ALONE) / 2
-    return _BEYOND_DOUBT if old.slot and new.kind not in ENDINGS else _ALONE
+    is_weighty = old.slot or old.origin is Origin.APP
+    return _BEYOND_DOUBT if is_weighty and new.kind not in ENDINGS else _ALONE
 
 
 def _could_repeat(old: MemoryRecord, new: MemoryRecord) -> bool:

@@ -58,10 +58,10 @@ class Dense:
         """The similarity to each row read together with the turns on either side."""
         if self.vector is None:
             return np.zeros(len(rows), np.float32)
-        joined = self._vectors[before]
-        joined += self._vectors[after]
+        joined = self._vectors.take(before, 0)
+        joined += self._vectors.take(after, 0)
         joined *= 0.5
-        joined += self._vectors[rows]
+        joined += self._vectors.take(rows, 0)
         return self.calibration.similarity(dots(joined, self.vector) / np.sqrt(dots(joined, joined) + 1e-9))
 
     def typical(self) -> float:
@@ -73,7 +73,7 @@ class Dense:
 
     def genericness(self, rows: Rows) -> Floats:
         """How much more than the others each row is like everything that this pair says."""
-        likeness: Floats = dots(self._vectors[rows], self.centre())
+        likeness: Floats = dots(self._vectors.take(rows, 0), self.centre())
         likeness -= likeness.mean()
         likeness *= self.calibration.scale * self._trust()
         return likeness

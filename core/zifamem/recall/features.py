@@ -38,7 +38,7 @@ def describe_candidates(
 ) -> Candidates:
     table = working_set.rows
     memories, owners, best = _memories_of(working_set, rows, allowed, dense, keywords)
-    own, memory = table[rows], table[best]
+    own, memory = table.take(rows), table.take(best)  # several times faster than indexing, for records
     fact, advice = float(query.intent is Intent.FACT), float(query.intent is Intent.ADVICE)
     sides = [own["previous"], own["following"]]
     while len(sides) < 2 * (_REACH if fact else 2):

@@ -258,7 +258,7 @@ def _results(
     ledger: Ledger, working_set: WorkingSet, picks: list[tuple[int, int]], ranking: Ranking, at: datetime
 ) -> Iterator[Recollection]:
     places, rows = (list(column) for column in zip(*picks, strict=True))
-    table = working_set.rows[rows]
+    table = working_set.rows.take(rows)
     numbers, is_turn = table["number"], table["kind"] == TURN
     records: dict[int, ConversationTurn | MemoryRecord] = {}
     records.update((turn.number, turn) for turn in working_set.turns(ledger, numbers[is_turn].tolist()))
