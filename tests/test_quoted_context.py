@@ -215,3 +215,24 @@ def test_advice_brings_what_a_guest_cannot_eat(memory, clock):
     busy_weeks(memory, clock)
     assert "coeliac" in prompt(memory, "Any ideas for Sunday, when they all come over?", max_tokens=250)
     assert "coeliac" not in prompt(memory, "What a long week.", max_tokens=250)
+
+
+def test_a_question_about_a_role_play_opens_that_scene_alone_and_marks_it(memory, clock):
+    for session, turns in enumerate(
+        [
+            ["The wizard hid the amulet in a teapot.", "A: Why there?", "it was warm"],
+            ["The pirate queen sank my galleon off Tortuga."],
+        ]
+    ):
+        say(memory, *turns, session=session, metadata={"story": True})
+        clock.advance(days=1)
+    text = prompt(memory, "Do you remember where the wizard hid the amulet?")
+    assert "(in a role-play) The wizard hid the amulet in a teapot." in text
+    assert "galleon" not in text
+    assert all("(in a role-play)" in line for line in text.splitlines() if "User:" in line or "Agent:" in line)
+
+
+def test_no_part_of_a_long_reply_to_an_outdated_fact_is_offered(memory, clock):
+    reply = "A: " + "That sounds lovely, and I am glad to hear it. " * 30 + "Oslo has such long and dark winters."
+    days_of(memory, clock, ["I live in Oslo.", reply, *["ok", "A: Yes."] * 5], ["I moved to Porto."])
+    assert "dark winters" not in prompt(memory, "Good morning!")

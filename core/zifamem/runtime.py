@@ -4,7 +4,7 @@ Only `ZifaMemory` holds a `Runtime`. No subject can import it.
 """
 
 import logging
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import timedelta
 from functools import partial
 
@@ -32,7 +32,7 @@ from zifamem.privacy.forgetting import Forgetter, scrub
 from zifamem.recall.ranking import signal_names
 from zifamem.recall.recaller import Recaller
 from zifamem.records.clock import Clock
-from zifamem.records.errors import ConfigError, EmbeddingError, describe
+from zifamem.records.errors import ConfigError, EmbeddingError, ZifaMemError, describe
 from zifamem.storage.ledgers import Ledgers
 from zifamem.storage.rows import Pair
 from zifamem.storage.stores import InMemoryStore, open_database
@@ -81,6 +81,14 @@ class Runtime:
     def _clear_caches(self) -> None:
         self.encoder.encode.cache_clear()
         forget_recent()
+
+    def _defer(self, pair: Pair) -> None:
+        def catch_up(number: int = pair.id) -> None:
+            # A failure must not stop the call that came for something else. The job is still pending, and reports it.
+            with suppress(ZifaMemError):
+                self.vectors.attempt(partial(self.worker.handlers[Job.EMBED], number))
+
+        self.ledgers.before_next_use(pair.ids, catch_up)
 
     def _open_store(self, opened: ExitStack) -> None:
         """What the app passed in ready-made is the app's to close."""
@@ -136,13 +144,8 @@ class Runtime:
         refines, erases = Job.REFINE in on_close, settings.forget_requests == "erase"
         learner = Learner(self.conversations, vectors, clock, encoder, gate, refines=refines, erases=erases)
         reader = Reader(extractor, encoder, vectors, gate, self.report, advice_on_languages(settings))
-        embed = partial(embed_missing, ledgers, vectors, encoder, clock)
-
-        def defer(pair: Pair) -> None:
-            ledgers.before_next_use(pair.ids, partial(vectors.attempt, partial(embed, pair.id)))
-
         self.recorder = Recorder(
-            ledgers, reader, learner, gate, clock, self.idle_gap, defer if settings.background else None
+            ledgers, reader, learner, gate, clock, self.idle_gap, self._defer if settings.background else None
         )
         self.relearner = Relearner(ledgers, reader, learner, encoder, vectors, gate)
         self.notes = Notes(ledgers, encoder, vectors, gate, clock)
@@ -167,7 +170,7 @@ class Runtime:
         )
         self.backlog.register(
             {
-                Job.EMBED: embed,
+                Job.EMBED: partial(embed_missing, ledgers, vectors, encoder, clock),
                 Job.BLOCK: self.blocker.run_job,
                 Job.CLOSE: self.conversations.close_untouched,
                 **dict.fromkeys((Job.SCRUB, Job.COMPACT), partial(scrub, self.database, clock)),

@@ -56,9 +56,7 @@ def build_context(
         search = _as_seen_from(search, request, messages, recent, idle_gap)
         matches = find_matches(search)
         results, seen = results_of(search, matches), _in_view(search)
-        if search.query.intent is Intent.FACT and any(found.story for found in results):
-            search = replace(search, in_story=True)  # so that the rest of that scene can be shown
-        showable = showable_rows(search) & ~seen
+        showable = showable_rows(search, results if search.query.intent is Intent.FACT else ()) & ~seen
         numbers = standing_numbers(working_set, search.muted, current.number if current else 0, only_boundaries=paused)
         standing, rows = working_set.memories(search.ledger, numbers), list(map(working_set.row_of, numbers))
         seen[rows], showable[rows] = True, False
@@ -152,11 +150,15 @@ def _in_view(search: Search) -> Mask:
     return seen
 
 
-def showable_rows(search: Search) -> Mask:
-    """What is true now as far as we know, and may be brought up."""
+def showable_rows(search: Search, answers: Sequence[Recollection] = ()) -> Mask:
+    """What is true now as far as we know, and may be brought up. An answer from a role-play opens its own scene."""
     table, memories = search.working_set.rows, search.working_set.memory_rows
     showable: Mask = table["present"] & ~table["past"] & ~search.muted & (table["at"] <= days(search.at))
-    showable &= ~table["story"] | search.in_story
+    told = (
+        item for found in answers if found.story for item in (found.memory.evidence if found.memory else [found.turn])
+    )
+    scenes = [item.conversation for item in told if item]
+    showable &= ~table["story"] | search.in_story | (np.isin(table["conversation"], scenes) if scenes else False)
     showable[table["source"][memories[table["past"][memories]]]] = False
     return showable
 

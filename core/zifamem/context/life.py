@@ -13,7 +13,7 @@ from zifamem.text.terms import term_ids, terms
 _NOT_OF_LIFE = np.zeros(len(KIND_CODES) + 1, bool)
 _NOT_OF_LIFE[[KIND_CODES[kind] for kind in (*BOUNDARIES, *DERIVED, Kind.SUPPORT)]] = True
 _FADES_IN_DAYS, _FRESH_FOR_DAYS = 20, 10
-_SAME_SUBJECT, _COPY = 0.6, 0.85  # cosines
+_SAME_SUBJECT, _REPEAT, _COPY = 0.6, 0.85, 0.98  # cosines
 _LEAST = 0.002
 _FOOD_LIMITS = term_ids(terms("allergy allergic intolerant coeliac celiac vegetarian vegan halal kosher"))
 
@@ -46,16 +46,23 @@ def food_limit_rows(working_set: WorkingSet, showable: Mask) -> Rows:
     return said[-3:]
 
 
-def most_valuable(working_set: WorkingSet, values: Floats, tokens: Floats, room: int) -> tuple[Rows, Floats]:
-    """Enough rows to fill the room, best first. A row's value is less if a later or better one says much the same."""
-    rows: Rows = np.flatnonzero(values >= _LEAST)
-    rows = rows[np.argsort(-values[rows], kind="stable")]
+def most_valuable(
+    working_set: WorkingSet, values: Floats, answers: Floats, tokens: Floats, room: int
+) -> tuple[Rows, Floats]:
+    """Enough rows to fill the room, best first. A row's value is less if a later or better one says much the same.
+
+    What it is worth as one of the `answers` to a question is lost only to a near copy, since answers tend to be alike.
+    """
+    rows: Rows = np.flatnonzero(values + answers >= _LEAST)
+    rows = rows[np.argsort(-(values + answers)[rows], kind="stable")]
     rows = rows[np.cumsum(tokens[rows]) <= 1.4 * room + 100]
-    own, vectors = values[rows], working_set.vectors[rows]
+    own, vectors = values[rows] + answers[rows], working_set.vectors[rows]
     at = np.lexsort((rows, working_set.rows["at"][rows])).argsort()
     rivals = own * 1.5 ** np.sign(at - at[:, None]) > own[:, None]
     closest = (dots(vectors[:, None], vectors) * rivals).max(axis=1, initial=0)
-    own = own * np.clip((_COPY - closest) / (_COPY - _SAME_SUBJECT), 0, 1)
+    own = values[rows] * np.clip((_REPEAT - closest) / (_REPEAT - _SAME_SUBJECT), 0, 1) + answers[rows] * (
+        closest < _COPY
+    )
     order = np.argsort(-own, kind="stable")
     order = order[(own[order] >= _LEAST) & (np.cumsum(tokens[rows[order]]) - tokens[rows[order]] < room)]
     return rows[order], own[order]

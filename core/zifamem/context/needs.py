@@ -85,12 +85,22 @@ def describe_needs(search: Search, matches: Matches | None, worth: Floats, showa
 
 
 def _on_turns(table: Any, memories: Rows, worth: Floats, showable: Mask) -> tuple[Floats, Mask]:
-    """A turn that can be shown stands for the memories that quote it, and takes their worth."""
-    quotes = memories[table["quoted"][memories] & showable[table["source"][memories]]]
+    """Each row's worth, and whether it may be offered. A short turn stands for the memories that quote it."""
+    quotes = quotes_in_short_turns(table, memories, showable)
     worth, wanted = worth.copy(), showable & ((table["kind"] == TURN) | (worth > 0))
     np.maximum.at(worth, table["source"][quotes], worth[quotes])
     worth[quotes], wanted[quotes] = 0, False
+    # A reply tends to repeat what it answers, so only its opening is offered, and only if that can be shown too.
+    wanted &= (table["speaker"] != SPEAKERS["agent"]) | ((table["start"] == 0) & showable[table["previous"]])
     return worth, wanted
+
+
+def quotes_in_short_turns(table: Any, memories: Rows, showable: Mask) -> Rows:
+    """The memories that quote a turn of one passage, where both can be shown."""
+    turns = table["source"][memories]
+    is_short = table["number"][table["following"][turns]] != table["number"][turns]
+    quotes: Rows = memories[table["quoted"][memories] & showable[memories] & showable[turns] & is_short]
+    return quotes
 
 
 def _spread(match: Floats, seeds: Rows, step: Any) -> Floats:

@@ -37,14 +37,6 @@ class People:
             return named
         return next(filter(None, map(self.named_in, earlier)), [])[-1:]
 
-    def closest(self, count: int) -> list[Person]:
-        """Those who come up in the most conversations, if in more than one."""
-        conversations = self._working_set.rows["conversation"]
-        people = {self._person(term) for term in self._working_set.people - _MANY}
-        spread = {person: len(set(conversations[self._mentions(person)].tolist()) - {0}) for person in people}
-        ranked = sorted(spread, key=lambda person: (-spread[person], sorted(person)))
-        return [person for person in ranked[:count] if spread[person] > 1]
-
     def introduction(self, person: Person) -> list[int]:
         """The row that best says who they are: the first with both their name and their relation."""
         table, rows = self._working_set.rows, self._mentions(person)

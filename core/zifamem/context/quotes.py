@@ -7,7 +7,7 @@ import numpy as np
 
 from zifamem.context import lines
 from zifamem.context.life import food_limit_rows, last_turn_rows, most_valuable, worth_of_rows
-from zifamem.context.needs import describe_needs
+from zifamem.context.needs import describe_needs, quotes_in_short_turns
 from zifamem.context.people import People, word_for
 from zifamem.context.prompt import Line, Reason, Section
 from zifamem.context.quoting import ANSWER, BACKGROUND, Quoter
@@ -73,28 +73,28 @@ class Quotes:
         if search.query.intent is Intent.ADVICE:
             limits = food_limit_rows(working_set, self._showable)
             values[limits] = np.maximum(values[limits], _LIKELY)
+        answers = np.zeros_like(values)
         if matches and search.query.intent is Intent.FACT:
             ranked = matches.candidates.rows
-            answers = 0.3 * np.sqrt(matches.ranking.scores) * matches.ranking.relevant * self._showable[ranked]
-            values[ranked] += answers
-            bearing.update(ranked[answers > 0].tolist())
-        rows, values = most_valuable(working_set, values, tokens, int(_SHARE * max_tokens))
-        quoting, conversations = self._memories_quoting(rows), table["conversation"][rows].tolist()
-        found = self._quotes([quoting.get(row, row) for row in rows.tolist()])
-        for row, value, conversation, (memory, excerpts) in zip(
-            rows.tolist(), values.tolist(), conversations, found, strict=True
-        ):
-            usual = Reason.LAST_TIME if conversation == last_conversation != 0 else Reason.LIFE
-            priority = lines.LIFE + 39 * min(value / _LIKELY, 1) ** 0.5
-            reason = Reason.RELATED if row in bearing else usual
+            answers[ranked] = 0.3 * np.sqrt(matches.ranking.scores) * matches.ranking.relevant * self._showable[ranked]
+            bearing.update(np.flatnonzero(answers).tolist())
+        rows, values = most_valuable(working_set, values, answers, tokens, int(_SHARE * max_tokens))
+        quoting, value_of = self._memories_quoting(rows), dict(zip(rows.tolist(), values.tolist(), strict=True))
+        shown = {one: row for row in value_of for one in quoting.get(row, [row])}
+        last_time = set(rows[table["conversation"][rows] == (last_conversation or -1)].tolist())
+        for row, (memory, excerpts) in zip(shown.values(), self._quotes(list(shown)), strict=True):
+            priority = lines.LIFE + 39 * min(value_of[row] / _LIKELY, 1) ** 0.5
+            reason = Reason.RELATED if row in bearing else Reason.LAST_TIME if row in last_time else Reason.LIFE
             yield Line(Section.MEMORIES, priority, excerpts=excerpts, memory=memory, reason=reason)
 
-    def _memories_quoting(self, turns: Rows) -> dict[int, int]:
-        """For those of the turns that made a memory, its row. The memory knows which words the turn leans on."""
+    def _memories_quoting(self, turns: Rows) -> dict[int, list[int]]:
+        """The rows of the memories that each turn stands for. They know which words it leans on."""
         table, rows = self._search.working_set.rows, self._search.working_set.memory_rows
-        rows = rows[np.isin(table["source"][rows], turns, kind="table")]
-        rows = rows[self._showable[rows] & table["quoted"][rows]]
-        return dict(zip(table["source"][rows].tolist(), rows.tolist(), strict=True))
+        rows = quotes_in_short_turns(table, rows[np.isin(table["source"][rows], turns, kind="table")], self._showable)
+        quoting: dict[int, list[int]] = {}
+        for turn, row in zip(table["source"][rows].tolist(), rows.tolist(), strict=True):
+            quoting.setdefault(turn, []).append(row)
+        return quoting
 
     def _of_person(self, rows: Sequence[int], priorities: Iterable[float], about: str = "") -> Iterator[Line]:
         for (memory, excerpts), priority in zip(self._quotes(rows, goes_on=True), priorities, strict=False):

@@ -99,7 +99,7 @@ class Quoter:
 
     def _turn(self, row: int, length: int, *, goes_on: bool) -> list[Excerpt]:
         source, (start, end) = self._source(row), self._table[["start", "end"]][row].tolist()
-        mark = STORY_MARK * bool(self._table["story"][row]) + PARTLY_PAST_MARK * bool(self._table["past"][row])
+        mark = self._story_mark(row) + PARTLY_PAST_MARK * bool(self._table["past"][row])
         excerpt = Excerpt(source, *self._passage(source.text, (start, end), None, length), mark)
         goes_on = goes_on or _is_headline(excerpt)
         return [*self._lead_ins(row, excerpt), excerpt, *(self._sequel(row, excerpt) if goes_on else ())]
@@ -110,7 +110,11 @@ class Quoter:
     def ending(self, row: int) -> list[Excerpt]:
         source, start = self._source(row), int(self._table["start"][row])
         end = len(source.text)
-        return [Excerpt(source, *((start, end) if end - start <= BACKGROUND else _tail(source.text, end, BACKGROUND)))]
+        span = (start, end) if end - start <= BACKGROUND else _tail(source.text, end, BACKGROUND)
+        return [Excerpt(source, *span, self._story_mark(row))]
+
+    def _story_mark(self, row: int) -> str:
+        return STORY_MARK * bool(self._table["story"][row])
 
     def memory(self, memory: MemoryRecord, length: int) -> list[Excerpt]:
         """Its words where they were said, with as much of the rest of that turn as is fit to show."""
@@ -180,7 +184,7 @@ class Quoter:
                 if not self._is_beside(row, row := int(self._table["previous"][row])):
                     break
                 before = self._source(row)
-                excerpt = Excerpt(before, *_tail(before.text, len(before.text), _LEAD_IN))
+                excerpt = Excerpt(before, *_tail(before.text, len(before.text), _LEAD_IN), self._story_mark(row))
                 if before.speaker != source.speaker:
                     return [excerpt] * ("?" in excerpt.words and not found) + found
             found.insert(0, excerpt)
@@ -211,7 +215,7 @@ class Quoter:
             fitting = list(takewhile(lambda span, room=room: span[1] <= room, spans))  # type: ignore[misc]
             if not (end := fitting[-1][1] if fitting else len(shorten(after.text, room)) * asks):
                 return
-            yield (excerpt := Excerpt(after, 0, min(end, len(after.text))))
+            yield (excerpt := Excerpt(after, 0, min(end, len(after.text)), self._story_mark(row)))
             source, asks, room = after, False, room - end - 30
 
     def _is_beside(self, row: int, other: int) -> bool:

@@ -13,6 +13,7 @@ from zifamem.facts.comparison import key_terms
 from zifamem.facts.judge import judge
 from zifamem.records.kinds import Kind
 from zifamem.records.memories import SURE, Claim, Entity, MemoryRecord
+from zifamem.records.quotes import split_lead_in
 from zifamem.records.turns import ConversationTurn, Speaker
 from zifamem.storage.ledger import Ledger
 from zifamem.text.secrets import mask
@@ -47,7 +48,9 @@ def weighed(
         return replace(claim, kind=field, value=value, confidence=max(claim.confidence, SURE), entities=place), replaced
     is_doubted = claim.kind == field and claim.confidence < _BEYOND_DOUBT and not (corrects or ends)
     if is_doubted and all(odds < _UNCHANGED and memory.is_sure for odds, memory in judged):
-        return replace(claim, kind=Kind.FACT, text=turn.text[claim.start : claim.end], entities=()), []
+        words = mask(turn.text)[claim.start : claim.end]
+        is_quote = split_lead_in(claim.text)[1].startswith(words)
+        return replace(claim, kind=Kind.FACT, text=claim.text if is_quote else words, entities=()), []
     return claim, []
 
 

@@ -162,8 +162,8 @@ class Learner:
             (found.claim, []) if story else weighed(ledger, self._encoder, found.claim, turn, corrects=corrects)
         )
         if claim is not found.claim:
-            own, found = found.search, finding_of(claim, turn)
-            found = replace(found, search=own) if own.text == found.search.text else found
+            vectors, found = found.search.vectors, finding_of(claim, turn)  # the words mean the same as before
+            found = replace(found, search=replace(found.search, vectors=vectors))
         if memory := store_finding(ledger, self._encoder, self._vectors, found, turn, story=story):
             for old in ledger.memories.get([old.number for old in replaced]):
                 if old.status is MemoryStatus.CURRENT and old.number != memory.number:

@@ -106,7 +106,7 @@ class Reader:
         search, utterance = searchable_turn(turn), utterance_of(turn, new.earlier, self._encoder)
         if not search.spans or _secrets_in(new) or not isinstance(self._extractor, HeuristicMemoryExtractor):
             return None
-        if self._claims(utterance):
+        if any(said.redacted for said in new.earlier[:1]) or self._claims(utterance):
             return None
         return Reading(
             turn, search, later=EmotionSignal.when_needed(partial(turn_emotion, search.texts, self._encoder))

@@ -46,8 +46,9 @@ def chances(message: str, wordings: Sequence[str], said: Sequence[Option], encod
     log_odds = describe(message, wordings, said, encoder) @ alone
     odds: Floats = 1 / (1 + np.exp(-describe_together(log_odds, wordings, said, encoder) @ together))
     # The likeliest thing needs no more proof, if it holds each of the topic's words.
-    if wordings and _share(wordings[0], roots_of(term_set(said[odds.argmax()].own_words))) == 1:
-        odds[odds.argmax()] = max(odds.max(), 0.5)
+    best = int(odds.argmax())
+    if wordings and _share(wordings[0], roots_of(term_set(said[best].own_words))) == 1:
+        odds[best] = max(odds[best], 0.5)
     return odds
 
 

@@ -16,6 +16,7 @@ from zifamem.text.terms import term_ids, term_set
 _ON_TOPIC, _RAISED = 0.36, 0.55
 _LEAD_UP = 16  # passages
 _VAGUE = term_set("anything stuff things topic subject related whole situation talk happened")
+_ASKING = term_set("never stop bring raise mention ask like want said tell")  # such words are no topic
 _STANDS_ALONE = [KIND_CODES[kind] for kind in kinds_with(Role.STANDS_ALONE)]
 _BOUNDARIES = [KIND_CODES[kind] for kind in BOUNDARIES]
 
@@ -51,8 +52,7 @@ def muted_rows(
     for row, boundary in zip(
         topics.tolist(), working_set.memories(ledger, table["number"][topics].tolist()), strict=True
     ):
-        # The asking's own words ("never bring him up") are no topic.
-        stems = topic_terms(boundary.value or (boundary.lead_in if boundary.is_quote else boundary.text))
+        stems = topic_terms(boundary.value) or term_set(boundary.text) - _VAGUE - _ASKING
         named = sum(bool(said & {term, *working_set.aliases.get(term, ())}) for term in term_ids(stems))
         topic = working_set.vectors[row]
         close = vector is not None and len(vector) == len(topic) and calibration.similarity(topic @ vector) >= _RAISED

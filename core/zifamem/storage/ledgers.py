@@ -59,7 +59,7 @@ class Ledgers:
 
     @contextmanager
     def read(self, ids: Ids) -> Iterator[Ledger]:
-        self._get_ready([ids])
+        self.get_ready([ids])
         with self.database.transaction() as connection:
             yield self.within(connection, ids)
 
@@ -114,7 +114,7 @@ class Ledgers:
 
         With `wait_for_scrub`, a write that erased anything returns only once the files and the index are clear too.
         """
-        self._get_ready(pairs)
+        self.get_ready(pairs)
         with self.database.transaction(write=True) as connection, ExitStack() as stack:
             ledgers = {
                 ids: self._ledger(stack.enter_context(lock_pair(connection, *ids, create=create and ids in pairs)))
@@ -166,7 +166,7 @@ class Ledgers:
         """The database stays open, since several memories may share one."""
         self._closed, self.working_sets = True, WorkingSets(0)
 
-    def _get_ready(self, pairs: Collection[Ids]) -> None:
+    def get_ready(self, pairs: Collection[Ids]) -> None:
         if self._closed:
             raise StoreError("This memory is closed. Open a new ZifaMemory.")
         for ids in pairs:

@@ -13,6 +13,7 @@ _PLAIN = frozenset({str, int, float, bool, dict, type(None)})
 
 
 def export_user(ledgers: Ledgers, user_id: str) -> dict[str, Any]:
+    ledgers.get_ready(ledgers.pairs(user_id=user_id))
     with ledgers.database.transaction() as connection:
         return {
             "format": FORMAT,
