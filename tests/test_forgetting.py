@@ -77,6 +77,11 @@ def test_a_request_is_honoured(memory, clock, state):
     assert not any("sertraline" in text for text in known(memory))
 
 
+def test_that_means_the_last_thing_said_even_after_something_more_private(memory):
+    say(memory, "I had an abortion.", "A: Thank you for telling me.", "My boss is called Tim.", "oops, dont keep that")
+    assert taken(memory) == ["My boss is called Tim."]
+
+
 def test_after_a_paused_message_that_does_not_mean_the_one_before_the_pause(memory):
     say(memory, "I keep bees.")
     memory.pause("u")

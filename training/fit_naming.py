@@ -75,7 +75,7 @@ def choice_of(case: Case, other_talk: list[str]) -> Choice | None:
         ).lower()
         is_other = any(said in other.lower() for other in other_talk) and not term_set(topic) & term_set(said)
         stays = is_other or not case["gone"] or any(_overlaps(stays.lower(), said) for stays in case["stays"])
-        stays &= option.back != 0  # no case tells a fact in the request itself, though users do
+        stays &= said not in turn.text.lower()  # no case tells a fact in the request itself, though users do
         named.append(1 if any(_overlaps(gone.lower(), said) for gone in case["gone"]) else 0 if stays else -1)
     return Choice.of(turn.text, wordings, [(option, mark) for (option, _), mark in zip(found, named, strict=True)])
 

@@ -21,18 +21,20 @@ ASKING = term_set(
     "last message msg memory memories record records notes forget delete erase wipe remove save actually "
     "everything thing stuff conversation chat whole entire today tonight"
 )
+_HINTS = 0.25  # a cosine
 
 
 class Option(NamedTuple):
     """Something said, which a request may name."""
 
     words: str
-    back: int | None  # how many of the user's turns ago, if that was in this conversation; 0 is the request's own
+    is_here: bool  # in the request's own conversation
     turn: int  # its place among all of the user's turns
 
     @property
     def points_back(self) -> bool:
-        return THIRD_PERSON.search(split_lead_in(self.words)[1]) is not None
+        """A later "she" may mean someone whom these words have named themselves."""
+        return THIRD_PERSON.search(" ".join(split_lead_in(self.words)[1].split()[:4])) is not None
 
     @property
     def own_words(self) -> str:
@@ -49,18 +51,19 @@ def chances(message: str, wordings: Sequence[str], said: Sequence[Option], encod
     best = int(odds.argmax())
     if wordings and _share(wordings[0], roots_of(term_set(said[best].own_words))) == 1:
         odds[best] = max(odds[best], 0.5)
+    elif not wordings and not _hints_at(message, said[best].own_words, encoder):
+        odds[:] = 0  # being private is not enough: "that" then means what was just said
     return odds
 
 
 def describe(message: str, wordings: Sequence[str], said: Sequence[Option], encoder: Encoder) -> Floats:
     """A row for each option: its vector, from which what people regret is learned, then its signals and a one."""
     own = np.array([_signals(message, wordings, option.own_words, encoder) for option in said], np.float32)
-    backs = np.array([np.inf if option.back is None else option.back for option in said])
-    when = np.array([backs <= 1, backs == 2, backs < np.inf]).T
-    unnamed, bare = not wordings, 1 / (1 + len(term_set(message) - ASKING))
-    shared = np.array([[unnamed, bare, np.log1p(len(said)), 1]] * len(said))
+    # Not how far back: invented chats put the secret before a decoy, where people mostly mean what they said last.
+    here, unnamed = np.array([[option.is_here] for option in said]), not wordings
+    shared = np.array([[unnamed, 1 / (1 + len(term_set(message) - ASKING)), np.log1p(len(said)), 1]] * len(said))
     vectors = [encoder.encode(option.words).vector for option in said]
-    return np.hstack([vectors, own, own - own.max(axis=0), when, when * unnamed, when * bare, shared], dtype=np.float32)
+    return np.hstack([vectors, own, own - own.max(axis=0), here, here * unnamed, shared], dtype=np.float32)
 
 
 def describe_together(log_odds: Floats, wordings: Sequence[str], said: Sequence[Option], encoder: Encoder) -> Floats:
@@ -91,6 +94,11 @@ def _signals(message: str, wordings: Sequence[str], words: str, encoder: Encoder
         named == 1,
         _share(message, held),
     ]
+
+
+def _hints_at(message: str, words: str, encoder: Encoder) -> bool:
+    cosine = float(encoder.encode(message).vector @ encoder.encode(words).vector)
+    return cosine >= _HINTS or _share(message, roots_of(term_set(words))) > 0
 
 
 def _share(asked: str, held: frozenset[str]) -> float:

@@ -163,9 +163,8 @@ def options_for(
     spoken = np.unique(table["number"][table["speaker"] == SPEAKERS["user"]])
 
     def option(words: str, turn: int) -> Option:
-        place, last = spoken.searchsorted([turn, request.number]).tolist()
         is_here = working_set.rows["conversation"][working_set.row_of(turn)] == request.conversation
-        return Option(words, last - place if is_here else None, place)
+        return Option(words, bool(is_here), int(spoken.searchsorted(turn)))
 
     latest, cited = request.created_at + _CLOCK_SKEW, defaultdict(list)
     for memory in ledger.memories.with_evidence(ledger.memories.citing([said.number for said in turns])):
