@@ -15,10 +15,8 @@ from zifamem.text.grammar import is_past
 from zifamem.text.terms import term_set
 
 _LAPSES_AFTER = timedelta(days=14)
-_SURE_ENOUGH = {
-    Kind.MILESTONE: 0.8,
-    Kind.LOSS: SURE,
-}  # the doubt about a milestone is mostly whether it is only an event
+# The doubt about a milestone is mostly whether it is only an event.
+_SURE_ENOUGH = {Kind.MILESTONE: 0.8, Kind.LOSS: SURE}
 _LANDMARKS = (Kind.MILESTONE, Kind.LOSS, Kind.CONFLICT, Kind.REPAIR)
 _CHANGES = (Kind.CITY, Kind.JOB, Kind.EXJOB, Kind.STATUS)
 _VAGUE = term_set("promise agent ask go next week make start come back time tell let know check really nervous")

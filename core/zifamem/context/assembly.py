@@ -154,11 +154,11 @@ def showable_rows(search: Search, answers: Sequence[Recollection] = ()) -> Mask:
     """What is true now as far as we know, and may be brought up. An answer from a role-play opens its own scene."""
     table, memories = search.working_set.rows, search.working_set.memory_rows
     showable: Mask = table["present"] & ~table["past"] & ~search.muted & (table["at"] <= days(search.at))
-    told = (
-        item for found in answers if found.story for item in (found.memory.evidence if found.memory else [found.turn])
-    )
-    scenes = [item.conversation for item in told if item]
-    showable &= ~table["story"] | search.in_story | (np.isin(table["conversation"], scenes) if scenes else False)
+    is_open = ~table["story"] | search.in_story
+    for found in (found for found in answers if found.story):
+        for said in filter(None, found.memory.evidence if found.memory else [found.turn]):
+            is_open |= table["conversation"] == said.conversation
+    showable &= is_open
     showable[table["source"][memories[table["past"][memories]]]] = False
     return showable
 

@@ -20,6 +20,7 @@ from zifamem.text.traits import Trait
 _SEEDS, _BEST_SEEDS, _MOST_WORTH, _LATEST = 20, 8, 120, 40
 _REACH, _DECAY = 8, 0.85  # how many turns on either side of a match are its scene, and how fast that fades
 _BEARS = 0.6
+_OLD = 90  # days. No chat that it was fitted on is longer.
 
 
 class Needs(NamedTuple):
@@ -59,7 +60,7 @@ def describe_needs(search: Search, matches: Matches | None, worth: Floats, showa
     rows = np.flatnonzero(among & wanted)
     own, fact = table.take(rows), search.query.intent is Intent.FACT
     by_user, is_turn = own["speaker"] == SPEAKERS["user"], own["kind"] == TURN
-    age = np.log1p(own["at"].max(initial=0) - own["at"])
+    age = np.log1p(np.minimum(own["at"].max(initial=0) - own["at"], _OLD))
     best = float(match.max())
     conversations = table["conversation"][seeds]
     nearby = ((own["conversation"][:, None] == conversations) * match[seeds]).max(axis=1, initial=0)

@@ -12,6 +12,7 @@ from zifamem.context.people import People, word_for
 from zifamem.context.prompt import Line, Reason, Section
 from zifamem.context.quoting import ANSWER, BACKGROUND, Quoter
 from zifamem.context.timeline import Excerpt
+from zifamem.embedding.encoder import Floats
 from zifamem.recall.candidates import Mask
 from zifamem.recall.query import Intent
 from zifamem.recall.search import Matches, Search
@@ -65,6 +66,17 @@ class Quotes:
 
     def needed(self, matches: Matches | None, last_conversation: int, max_tokens: int) -> Iterator[Line]:
         """Whatever else a reply is most likely to draw on, for the room that it takes."""
+        (rows, values, bearing), table = self._chosen(matches, max_tokens), self._search.working_set.rows
+        quoting, value_of = self._memories_quoting(rows), dict(zip(rows.tolist(), values.tolist(), strict=True))
+        shown = {one: row for row in value_of for one in quoting.get(row, [row])}
+        last_time = set(rows[table["conversation"][rows] == (last_conversation or -1)].tolist())
+        for row, (memory, excerpts) in zip(shown.values(), self._quotes(list(shown)), strict=True):
+            priority = lines.LIFE + 39 * min(value_of[row] / _LIKELY, 1) ** 0.5
+            reason = Reason.RELATED if row in bearing else Reason.LAST_TIME if row in last_time else Reason.LIFE
+            yield Line(Section.MEMORIES, priority, excerpts=excerpts, memory=memory, reason=reason)
+
+    def _chosen(self, matches: Matches | None, max_tokens: int) -> tuple[Rows, Floats, set[int]]:
+        """The rows and their values, best first, and which rows bear on the message."""
         search, working_set, table = self._search, self._search.working_set, self._search.working_set.rows
         needs = describe_needs(search, matches, worth_of_rows(working_set, self._showable), self._showable)
         tokens = np.minimum(table["end"] - table["start"], BACKGROUND) / 4 + 5
@@ -78,14 +90,7 @@ class Quotes:
             ranked = matches.candidates.rows
             answers[ranked] = 0.3 * np.sqrt(matches.ranking.scores) * matches.ranking.relevant * self._showable[ranked]
             bearing.update(np.flatnonzero(answers).tolist())
-        rows, values = most_valuable(working_set, values, answers, tokens, int(_SHARE * max_tokens))
-        quoting, value_of = self._memories_quoting(rows), dict(zip(rows.tolist(), values.tolist(), strict=True))
-        shown = {one: row for row in value_of for one in quoting.get(row, [row])}
-        last_time = set(rows[table["conversation"][rows] == (last_conversation or -1)].tolist())
-        for row, (memory, excerpts) in zip(shown.values(), self._quotes(list(shown)), strict=True):
-            priority = lines.LIFE + 39 * min(value_of[row] / _LIKELY, 1) ** 0.5
-            reason = Reason.RELATED if row in bearing else Reason.LAST_TIME if row in last_time else Reason.LIFE
-            yield Line(Section.MEMORIES, priority, excerpts=excerpts, memory=memory, reason=reason)
+        return *most_valuable(working_set, values, answers, tokens, int(_SHARE * max_tokens)), bearing
 
     def _memories_quoting(self, turns: Rows) -> dict[int, list[int]]:
         """The rows of the memories that each turn stands for. They know which words it leans on."""
