@@ -156,8 +156,8 @@ def showable_rows(search: Search, answers: Sequence[Recollection] = ()) -> Mask:
     showable: Mask = table["present"] & ~table["past"] & ~search.muted & (table["at"] <= days(search.at))
     is_open = ~table["story"] | search.in_story
     for found in (found for found in answers if found.story):
-        for said in filter(None, found.memory.evidence if found.memory else [found.turn]):
-            is_open |= table["conversation"] == said.conversation
+        told = [item.conversation for item in found.memory.evidence] if found.memory else []
+        is_open |= np.isin(table["conversation"], [found.turn.conversation] if found.turn else told)
     showable &= is_open
     showable[table["source"][memories[table["past"][memories]]]] = False
     return showable
