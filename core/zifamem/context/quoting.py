@@ -48,15 +48,16 @@ class _Kept:
         states = showable + 2 * table["present"] + 4 * table["past"] + 8 * table["story"]
         known = len(self.states)
         changed = np.concatenate([np.flatnonzero(states[:known] != self.states), np.arange(known, len(table))])
-        before = after = near = np.concatenate([changed, table["source"][changed]])
+        self.states = states
         if len(changed) > _FEW_CHANGES:
             self.excerpts.clear()
-        for _ in range(_REACH if self.excerpts else 0):
+            return
+        before = after = near = np.concatenate([changed, table["source"][changed]])
+        for _ in range(_REACH):
             before, after = table["previous"][before], table["following"][after]
             near = np.concatenate([near, before, after])
-        for row in near.tolist() if self.excerpts else ():
+        for row in near.tolist():
             self.excerpts.pop(row, None)
-        self.states = states
 
 
 class Quoter:

@@ -18,7 +18,7 @@ from zifamem.text.topics import MANY
 _CANDIDATES = 12
 # Each one costs a run of the judge on the reply's path. Consolidation looks at near neighbours again later.
 _JUDGED, _JUDGED_FOR_AN_ENDING = 3, 6
-_ENDED_BY = {Kind.JOB: Kind.EXJOB, Kind.CITY: Kind.EXCITY}
+ENDED_BY = {Kind.JOB: Kind.EXJOB, Kind.CITY: Kind.EXCITY}
 
 Bearings = list[tuple[MemoryRecord, Bearing]]
 
@@ -73,8 +73,8 @@ def related(ledger: Ledger, memory: MemoryRecord) -> list[MemoryRecord]:
         RIVAL_SLOTS.get(memory.kind, ()), stems, _CANDIDATES * (1 + (memory.kind in ENDINGS))
     )
     # An old fact that arrives late may already have been ended by words that don't name it.
-    if memory.kind in _ENDED_BY:
-        others += ledger.memories.find(kind=_ENDED_BY[memory.kind], limit=2)
+    if memory.kind in ENDED_BY:
+        others += ledger.memories.find(kind=ENDED_BY[memory.kind], limit=2)
     return [
         old
         for old in {old.number: old for old in others}.values()

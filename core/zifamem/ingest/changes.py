@@ -11,6 +11,7 @@ from zifamem.extraction.phrasing import log_odds
 from zifamem.extraction.values import clean_value
 from zifamem.facts.comparison import key_terms
 from zifamem.facts.judge import judge
+from zifamem.facts.reconcile import ENDED_BY
 from zifamem.records.kinds import Kind
 from zifamem.records.memories import SURE, Claim, Entity, MemoryRecord
 from zifamem.records.quotes import split_lead_in
@@ -23,7 +24,7 @@ _CHANGED, _UNCHANGED = 2.2, 1.0  # the log-odds of the two, added
 _BEYOND_DOUBT = 0.95  # the judge alone can't overrule a tagger that is this sure
 _AROUND = 200  # characters
 _SEARCHED = 6
-_ENDS = {Kind.EXJOB: Kind.JOB, Kind.EXCITY: Kind.CITY}
+_ENDS = {ending: field for field, ending in ENDED_BY.items()}
 
 
 def weighed(

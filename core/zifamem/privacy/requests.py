@@ -28,8 +28,8 @@ from zifamem.text.segments import Span, clause_spans, sentence_spans, without
 from zifamem.text.terms import term_set, terms
 from zifamem.text.topics import EVERYTHING, FIELDS
 
-# How likely the likeliest thing must be: if it is named, if it is only hinted at, and to go instead of the last words.
-_NAMED, _HINTED, _INSTEAD = 0.3, 0.7, 0.7
+# How likely the likeliest thing must be: if it is named, and if it is only hinted at.
+_NAMED, _HINTED = 0.3, 0.7
 _ALSO = 0.5  # and any other, to go with it
 _WHOLE_CONVERSATION = re.compile(r"\b(?:everything|all (?:of )?(?:that|this|it|i)|conversation|chat)\b", re.IGNORECASE)
 _JUST_NOW = re.compile(r"\b(?:just (?:said|told|wrote|typed)|today|tonight|this (?:chat|conversation))", re.IGNORECASE)
@@ -105,10 +105,8 @@ def _named(ledger: Ledger, turn: ConversationTurn, request: Claim, vector: Float
         here = [memory for memory in cited if all(item.conversation == turn.conversation for item in memory.evidence)]
         return _whole(turns, here)
     # "Erase it" may mean something that the rest of its own message names.
-    just_said = _just_said(ledger, turn)
-    if term_set(turn.text) <= ASKING:
-        return just_said
-    return _about_topic(ledger, turn, "", None, encoder, _INSTEAD if just_said else _HINTED) or just_said
+    hinted = _about_topic(ledger, turn, "", None, encoder, _HINTED) if term_set(turn.text) - ASKING else None
+    return hinted or _just_said(ledger, turn)
 
 
 def _whole(turns: Sequence[ConversationTurn], memories: list[MemoryRecord]) -> _Named:
