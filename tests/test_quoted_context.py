@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from llama_index.core.utils import get_tokenizer
 
-from helpers import START, prompt, said, say
+from helpers import START, memory_about, prompt, said, say
 from scripted_langchain import ScriptedChatModel
 from zifamem.context import arrival
 from zifamem_langchain import ZifaChainMemory, ZifaContext, ZifaMemoryMiddleware
@@ -192,7 +192,9 @@ def test_a_boundary_says_who_him_is_unless_it_could_be_either(memory, clock, bef
     days_of(memory, clock, [before, "A: Do you want to talk about him?", "no. never bring him up"])
     boundaries = prompt(memory, "Good morning!").partition("[Boundaries]")[2].partition("\n[")[0]
     assert "never bring him up" in boundaries
-    assert "Daniel" in boundaries if meant else "(about" not in boundaries
+    assert "(about" not in boundaries or meant
+    assert ("Daniel" in memory_about(memory, "never bring him up").value) == meant
+    assert boundaries.rstrip().endswith(("(about Daniel)", '"saw Daniel at the pub … never bring him up"')) == meant
 
 
 def test_a_match_brings_the_rest_of_its_scene(memory, clock):
