@@ -53,6 +53,21 @@ def test_a_request_that_matches_nothing_takes_nothing_and_says_so(memory):
     assert (withdrawal.found, withdrawal.memories, len(known(memory))) == (False, [], 2)
 
 
+@pytest.mark.parametrize("asked", ["Forget what I said about my tattoo.", "Please delete the bit about my divorce."])
+def test_something_private_does_not_go_in_place_of_what_was_never_said(memory, asked):
+    say(memory, "I owe my cousin a lot of money.", "A: That sounds stressful.", "I keep bees.", asked)
+    assert [withdrawal.found for withdrawal in memory.list_withdrawals(user_id="u")] == [False]
+
+
+@pytest.mark.parametrize(
+    "asked",
+    ["please remove my medication from this chat", "I'd rather you didn't have the sertraline on file, actually"],
+)
+def test_a_request_in_other_words_takes_that_one_thing(memory, asked):
+    say(memory, "I take sertraline every morning.", "A: Thanks for telling me.", "I keep bees.", asked)
+    assert taken(memory) == ["I take sertraline every morning."]
+
+
 def test_a_request_takes_only_what_it_names(memory):
     say(memory, "I live in Leeds.", "My sister lives in Bristol.", "My sister is a pilot.")
     say(memory, "Forget where my sister lives.")

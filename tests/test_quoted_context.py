@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from llama_index.core.utils import get_tokenizer
 
-from helpers import START, memory_about, prompt, said, say
+from helpers import START, known, memory_about, prompt, said, say
 from scripted_langchain import ScriptedChatModel
 from zifamem.context import arrival
 from zifamem_langchain import ZifaChainMemory, ZifaContext, ZifaMemoryMiddleware
@@ -215,8 +215,21 @@ def test_advice_brings_what_a_guest_cannot_eat(memory, clock):
     days_of(memory, clock, ["Turns out he is coeliac, of all things."])
     clock.advance(days=90)
     busy_weeks(memory, clock)
-    assert "coeliac" in prompt(memory, "Any ideas for Sunday, when they all come over?", max_tokens=250)
-    assert "coeliac" not in prompt(memory, "What a long week.", max_tokens=250)
+    assert "coeliac" in prompt(memory, "Any ideas for Sunday, when they all come over?", max_tokens=180)
+    assert "coeliac" not in prompt(memory, "What a long week.", max_tokens=180)
+
+
+def test_a_remark_about_a_day_comes_back_on_that_day_though_it_made_no_memory(memory, clock):
+    days_of(memory, clock, ["so its the 24th of march then, ugh"])
+    busy_weeks(memory, clock)
+    assert "24th" not in str(known(memory))
+    shown = ["24th" in prompt(memory, "hello", max_tokens=200, at=START + timedelta(days)) for days in (14, 20, 26)]
+    assert shown == [False, True, False]
+
+
+def test_a_plan_told_in_two_messages_is_one_open_thread(memory, clock):
+    days_of(memory, clock, ["rotas changing from the 9th, theyre taking me off the 75", "east kilbride to clydebank"])
+    assert prompt(memory, "hello").partition("[Since last time]")[2].count("rotas changing") == 1
 
 
 def test_a_question_about_a_role_play_opens_that_scene_alone_and_marks_it(memory, clock):

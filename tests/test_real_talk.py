@@ -97,6 +97,17 @@ def test_tastes_are_not_invented(memory, clock, script, likes, dislikes):
     assert (tastes["likes"], tastes["dislikes"]) == (likes, dislikes)
 
 
+def test_a_wish_of_the_moment_is_no_lasting_way_to_support_them(memory, clock):
+    play(memory, clock, "tell me something boring so I can sleep ‖ morning")
+    assert "distract" not in prompt(memory, "hello", session_id="next").lower()
+    assert "boring" not in prompt(memory, "hello", session_id="next").partition("[Relationship")[0]
+
+
+def test_saying_less_of_the_same_does_not_end_it(memory, clock):
+    play(memory, clock, "I run every day at lunch. ‖ I run every day.")
+    assert "I run every day at lunch." in known(memory)
+
+
 def test_the_same_thing_in_other_words_is_one_memory(memory, clock):
     play(memory, clock, "I really enjoy birdwatching. Birdwatching is my favourite thing. I just love watching birds!")
     assert known(memory) == ["I really enjoy birdwatching."]

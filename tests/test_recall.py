@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 
 from helpers import START, FaultyEmbedder, memory_about, recalled, say
+from zifamem.recall.query import Intent, Leaning, read_query
 
 FILLER = [
     "the bus was late again", "watched a documentary about volcanoes", "need to buy new socks", "rain all afternoon",
@@ -15,6 +16,18 @@ def chatty(memory):
     for day, text in enumerate(FILLER):
         say(memory, text, session=day, at=START - timedelta(10 + day))
     return memory
+
+
+@pytest.mark.parametrize(
+    ("query", "intent"),
+    [
+        ("whats my sisters dog called", Intent.FACT),
+        ("Where could we go for a cheap weekend away?", Intent.ADVICE),
+        ("I remember when the bus was never late", Intent.CHAT),
+    ],
+)
+def test_what_a_query_asks_for_is_read_from_its_whole_phrasing(query, intent):
+    assert read_query([(query, 1.0)], START, [], Leaning()).intent is intent
 
 
 def test_an_old_allergy_surfaces_for_advice_with_no_shared_word(chatty):

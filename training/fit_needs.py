@@ -1,24 +1,25 @@
 """Fit the model of what a good reply draws on, on the chats in needs/."""
 
 import argparse
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
 from chats import filled, own_chat
+from small_models import fit_network, save_networks
 from zifamem import ZifaMemory
 from zifamem.context.assembly import showable_rows
 from zifamem.context.life import worth_of_rows
 from zifamem.context.needs import Needs, describe_needs
+from zifamem.embedding.network import Network
 from zifamem.recall.search import find_matches
 
 HERE = Path(__file__).parent
 FOLDS, EXTRA = 4, 0.5  # the second is what a turn counts for if a reply could do without it
+THINNED = 3  # one in so many of the other turns stands for them all
 
 
 class Case(NamedTuple):
@@ -41,10 +42,11 @@ def cases_of(path: Path, work: Path, fold: int) -> Iterator[Case]:
             yield Case(fold, needs, np.array([1 if name in needed else EXTRA * (name in extra) for name in said]))
 
 
-def fit(cases: list[Case]) -> LogisticRegression:
-    rows = np.concatenate([case.needs.columns().T for case in cases])
+def fit(cases: list[Case]) -> Network:
+    rows = np.concatenate([case.needs.signals() for case in cases])
     drawn_on = np.concatenate([case.drawn_on for case in cases])
-    return LogisticRegression(max_iter=1000).fit(rows, drawn_on > 0, np.where(drawn_on > 0, drawn_on, 1))
+    kept = (drawn_on > 0) | (np.arange(len(rows)) % THINNED == 0)
+    return fit_network(rows[kept], drawn_on[kept] > 0, np.where(drawn_on > 0, drawn_on, THINNED)[kept])
 
 
 def main() -> None:
@@ -54,15 +56,12 @@ def main() -> None:
     cases = [case for at, path in enumerate(paths) for case in cases_of(path, work, at % FOLDS)]
     by_fold = [fit([case for case in cases if case.fold != fold]) for fold in range(FOLDS)]
     precisions = [
-        average_precision_score(case.drawn_on > 0, by_fold[case.fold].decision_function(case.needs.columns().T))
+        average_precision_score(case.drawn_on > 0, by_fold[case.fold].odds(case.needs.signals()))
         for case in cases
         if case.drawn_on.any()
     ]
     print(f"cross-validated average precision: {np.mean(precisions):.3f} for {len(precisions)} messages")
-    model = fit(cases)
-    weights = np.append(model.coef_, model.intercept_).astype(float).round(3).tolist()
-    named = dict(zip([*cases[0].needs.features, "base"], weights, strict=True))
-    (HERE.parent / "core/zifamem/weights/needs.json").write_text(json.dumps(named, indent=1) + "\n")
+    save_networks("needs", fit(cases))
 
 
 if __name__ == "__main__":

@@ -1,19 +1,24 @@
 """Fit the linear model of how costly claims and words of self-harm are phrased, on every labelled sentence."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain
 
 import numpy as np
-from scipy.sparse import csr_matrix, diags
-from sklearn.linear_model import LogisticRegression
 
 from examples import HERE, Example, line_examples, real_examples, written_examples
+from judged import judged_memories
+from small_models import WEIGHTS, fit_phrases
+from wishes import is_request, read_cases
 from zifamem.extraction.choosing import PHRASED
-from zifamem.extraction.phrasing import AGENTS_CLAIM, damping, phrases_of
+from zifamem.extraction.phrasing import AGENTS_CLAIM, WHOLE_CONVERSATION
+from zifamem.text.phrases import phrases_of
 from zifamem.text.segments import sentence_spans
 
-KEPT = 30_000
-GROUPS = sorted({"risk", "forget", AGENTS_CLAIM, *(phrased.group for phrased in PHRASED.values())})
+MAY_ASK_TO_KEEP = re.compile(r"remember|forget|in mind|note", re.IGNORECASE)
+GROUPS = sorted(
+    {"risk", "forget", "keep", AGENTS_CLAIM, WHOLE_CONVERSATION, *(phrased.group for phrased in PHRASED.values())}
+)
 
 
 def sentences_of(example: Example) -> Iterator[tuple[np.ndarray, list[int]]]:
@@ -24,33 +29,36 @@ def sentences_of(example: Example) -> Iterator[tuple[np.ndarray, list[int]]]:
         kinds = {label.kind for label in message.labels if label.start < end and start < label.end}
         groups = {PHRASED[kind].group for kind in kinds & PHRASED.keys()} | (kinds & {"forget"})
         groups |= {flag for low, high, flag in message.flags if flag == "risk" and low < end and start < high}
-        groups |= {AGENTS_CLAIM for _ in kinds}
+        groups |= {AGENTS_CLAIM for _ in kinds} | {"keep" for _ in kinds & {"keep", "note"}}
         labels = [group in groups if example.by_agent == (group == AGENTS_CLAIM) else -1 for group in GROUPS]
+        labels[GROUPS.index(WHOLE_CONVERSATION)] = -1
+        if "keep" not in groups and kinds and MAY_ASK_TO_KEEP.search(message.text, start, end):
+            labels[GROUPS.index("keep")] = -1  # beside a claim, the asking is not labelled
         yield phrases_of(message.text[start:end], before), labels
 
 
-def fit(counts: csr_matrix, labels: np.ndarray) -> np.ndarray:
-    """A row for each group: its weights, then its base."""
-    rows = diags([damping(count) for count in counts.getnnz(axis=1)]) @ counts
-    models = (
-        LogisticRegression(C=6, solver="liblinear", random_state=0).fit(rows[column >= 0], column[column >= 0])
-        for column in labels.T
-    )
-    return np.array([[*model.coef_[0], *model.intercept_] for model in models])
+def requests() -> Iterator[tuple[np.ndarray, list[int]]]:
+    """Messages that are labelled only for whether they ask to forget. Of a request, only its one sentence will do."""
+    asks = {text: verdict == "good" for text, kind, verdict in judged_memories() if kind == "forget"}
+    asks |= {case["chat"][-1][3:]: is_request(case) for case in read_cases()}
+    for text, asked in asks.items():
+        spans = sentence_spans(text)
+        for start, end in spans if len(spans) == 1 or not asked else ():
+            yield phrases_of(text[start:end]), [asked if group == "forget" else -1 for group in GROUPS]
+
+
+def scopes() -> Iterator[tuple[np.ndarray, list[int]]]:
+    """Requests to forget, for whether they mean the whole conversation. None does that names a thing."""
+    lines = (HERE / "requests/scopes.txt").read_text(encoding="utf-8").splitlines()
+    for line in (*lines, *(f"- {case['asks']}" for case in read_cases() if "{" in case.get("asks", ""))):
+        yield phrases_of(line[2:]), [line[0] == "+" if group == WHOLE_CONVERSATION else -1 for group in GROUPS]
 
 
 def main() -> None:
     examples = chain(written_examples("conversations"), written_examples("scenes"), line_examples(), real_examples())
-    rows, labels = zip(*(row for one in examples for row in sentences_of(one)), strict=True)
-    phrases, columns, uses = np.unique(np.concatenate(rows), return_inverse=True, return_counts=True)
-    counts = csr_matrix((np.ones(len(columns)), columns, np.cumsum([0, *map(len, rows)])))
-    kept = np.flatnonzero(uses >= 3)
-    effects = np.abs(fit(counts[:, kept], np.array(labels))[:, :-1]).max(axis=0) * np.log(uses[kept])
-    kept = np.sort(kept[np.argsort(-effects)[:KEPT]])
-    # Rounded, so that the file compresses.
-    weights = (fit(counts[:, kept], np.array(labels)) * 16).round() / 16
-    arrays = {"phrases": phrases[kept], **dict(zip(GROUPS, weights.astype(np.float16), strict=True))}
-    np.savez_compressed(HERE.parent / "core/zifamem/weights/phrasing.npz", **arrays)
+    rows, labels = zip(*(row for one in examples for row in sentences_of(one)), *requests(), *scopes(), strict=True)
+    arrays = fit_phrases(rows, np.array(labels), GROUPS, most=30_000, least_uses=3)
+    np.savez_compressed(WEIGHTS / "phrasing.npz", **arrays)
 
 
 if __name__ == "__main__":

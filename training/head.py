@@ -31,6 +31,10 @@ def seed_everything(seed: int) -> None:
     torch.manual_seed(seed)
 
 
+def half_precision() -> torch.autocast:
+    return torch.autocast("cpu", torch.bfloat16, enabled=torch.bfloat16 == PRECISION)
+
+
 class Layer(nn.Module):
     def __init__(self, pretrained: dict[str, Tensor], index: int) -> None:
         super().__init__()
@@ -150,7 +154,7 @@ def fit(
             progress = (epoch + step / len(batches)) / epochs
             for group in optimiser.param_groups:
                 group["lr"] = rate * group["scale"] * min(progress / 0.05 + 0.01, (1 - progress) / 0.95)
-            with torch.autocast("cpu", torch.bfloat16, enabled=torch.bfloat16 == PRECISION):
+            with half_precision():
                 loss = loss_of(batch)
             loss.backward()
             nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)

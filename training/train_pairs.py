@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 import markup
-from examples import real_examples, written_examples
+import wishes
+from examples import line_examples, real_examples, written_examples
 from head import WEIGHTS, WIDTH, Sample, Trunk, export, exported_weights, fit, inputs, seed_everything
 from zifamem.embedding.encoder import CLAIM_LAYER, Encoder
 from zifamem.facts.judge import LATER, MARKS, Asked, judge_inputs
@@ -21,6 +22,12 @@ from zifamem.text.segments import sentence_spans
 from zifamem.text.terms import term_set
 
 Pair = tuple[str, str, str]
+PLAIN = 4000
+WORDINGS = {"value": ("{}", "the {} thing", "the {}"), "relation": ("my {}",), "name": ("{}",)}
+SORTS = {
+    "allergy": ("my allergy",), "job": ("my job",), "city": ("where I live",), "age": ("my age",), "name": ("my name",),
+    "health": ("my health",), "diet": ("my diet",), "pet": ("my pet",),
+}  # fmt: skip
 
 
 class PairHead(nn.Module):
@@ -73,6 +80,26 @@ def real_pairs() -> list[Pair]:
                 related = [text for text, kind in ours if keys & term_set(text) or kind == label.kind]
                 pairs += [(earlier, later, "unrelated same") for earlier in related[-2:] if earlier != later]
             ours.append((later, label.kind))
+    return pairs
+
+
+def plain_topics() -> list[Pair]:
+    """Labelled claims under their own words or sort, and under another's. Written examples are mostly oblique."""
+    named = [
+        (topic, example.quote(label)[1], label.kind)
+        for example in (*written_examples("conversations"), *line_examples())
+        if not example.by_agent
+        for label in example.message.labels
+        for start, end, role in label.parts[:1]
+        for words in [example.message.text[start:end]]
+        for topic in (random.choice(WORDINGS[role]).format(words), *SORTS.get(label.kind, ()))
+        if label.kind not in ("forget", "avoid", "lift")
+    ]
+    pairs = []
+    for topic, told, kind in random.sample(named, PLAIN):
+        _, other, other_kind = random.choice(named)
+        is_apart = other_kind != kind and not term_set(other) & term_set(f"{topic} {told}")
+        pairs += [(f"? {topic}", told, "+"), *[(f"? {topic}", other, "-"), (f"? {told}", other, "-")] * is_apart]
     return pairs
 
 
@@ -146,6 +173,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=WEIGHTS / "pairs.onnx")
     parser.add_argument("--epochs", type=int, default=4)
+    parser.add_argument("--rate", type=float, default=2.5e-4)
     parser.add_argument("--start", type=Path, help="an exported judge to go on from")
     options = parser.parse_args()
     seed_everything(0)
@@ -155,6 +183,8 @@ def main() -> None:
     pairs, unseen_pairs = _split("pairs", markup.read_pairs, encoder)
     mentions, unseen_mentions = _split("mentions", markup.read_mentions, encoder)
     real = real_pairs()
+    requests = [case for case in wishes.read_cases() if wishes.is_request(case) and not wishes.is_for_naming(case)]
+    mentions += [mention for case in requests for mention in wishes.mentions_in(case)] + plain_topics()
     chat = (example.message.text for example in written_examples("conversations"))
     idle = [text[start:end] for text in chat for start, end in sentence_spans(text) if end - start < 160]
 
@@ -167,7 +197,7 @@ def main() -> None:
         epoch_samples,
         model.loss,
         epochs=options.epochs,
-        rate=2.5e-4,
+        rate=options.rate,
         batch_size=48,
         after_epoch=lambda: f"{report(model, unseen_pairs)}\n{report_mentions(model, unseen_mentions)}",
     )

@@ -94,6 +94,8 @@ def thread_lines(
     conflicts = turns and any(thread.kind == Kind.CONFLICT for thread in threads)
     repairs = ledger.memories.of_kinds((Kind.REPAIR,), status=MemoryStatus.CURRENT) if conflicts else []
     threads = [thread for thread in threads if not outcome_of(thread, turns, repairs)]
+    led_in = {thread.lead_in for thread in threads}  # such a thread is told in the line that goes on from it
+    threads = [thread for thread in threads if thread.text.rstrip(".") not in led_in]
     threads.sort(
         key=lambda thread: (
             thread.kind != Kind.CONFLICT,

@@ -47,18 +47,20 @@ def food_limit_rows(working_set: WorkingSet, showable: Mask) -> Rows:
 
 
 def most_valuable(
-    working_set: WorkingSet, values: Floats, answers: Floats, tokens: Floats, room: int
+    working_set: WorkingSet, values: Floats, answers: Floats, tokens: Floats, room: int, shown: Mask
 ) -> tuple[Rows, Floats]:
-    """Enough rows to fill the room, best first. A row's value is less if a later or better one says much the same.
+    """Enough rows to fill the room, best first. A row's value is less if another says much the same.
 
-    What it is worth as one of the `answers` to a question is lost only to a near copy, since answers tend to be alike.
+    That other is later, better or already `shown`. What a row is worth as one of the `answers` to a question is lost
+    only to a near copy, since answers tend to be alike.
     """
     rows: Rows = np.flatnonzero(values + answers >= _LEAST)
     rows = rows[np.argsort(-(values + answers)[rows], kind="stable")]
     rows = rows[np.cumsum(tokens[rows]) <= 1.4 * room + 100]
     own, vectors = values[rows] + answers[rows], working_set.vectors[rows]
     at = np.lexsort((rows, working_set.rows["at"][rows])).argsort()
-    rivals = own * 1.5 ** np.sign(at - at[:, None]) > own[:, None]
+    standing = own + 10 * shown[rows]
+    rivals = standing * 1.5 ** np.sign(at - at[:, None]) > standing[:, None]
     closest = (dots(vectors[:, None], vectors) * rivals).max(axis=1, initial=0)
     own = values[rows] * np.clip((_REPEAT - closest) / (_REPEAT - _SAME_SUBJECT), 0, 1) + answers[rows] * (
         closest < _COPY

@@ -3,14 +3,12 @@
 A match seldom holds all that a reply needs. The rest is in the turns around it, and in others on the same subject.
 """
 
-import json
-from functools import cache
-from importlib.resources import files
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from zifamem.embedding.encoder import Floats, dots
+from zifamem.embedding.network import shipped_networks
 from zifamem.recall.candidates import Mask, best_rows
 from zifamem.recall.query import Intent
 from zifamem.recall.search import Matches, Search
@@ -28,10 +26,7 @@ class Needs(NamedTuple):
     features: dict[str, Any]
 
     def chances(self) -> Floats:
-        weights = _weights()
-        log_odds = np.array([weights[name] for name in self.features], np.float32) @ self.columns() + weights["base"]
-        chances: Floats = 1 / (1 + np.exp(-log_odds))
-        return chances
+        return shipped_networks("needs")[0].odds(self.signals())
 
     @property
     def bearing(self) -> Mask:
@@ -40,17 +35,17 @@ class Needs(NamedTuple):
         bearing: Mask = np.max(signs, axis=0) >= _BEARS
         return bearing
 
-    def columns(self) -> Floats:
-        return np.array([*self.features.values()], np.float32)
+    def signals(self) -> Floats:
+        return np.array([*self.features.values()], np.float32).T.copy()
 
 
 def describe_needs(search: Search, matches: Matches | None, worth: Floats, showable: Mask) -> Needs:
     """For passages, and for the memories that no turn can stand for. `worth` is each row's, whatever the message."""
     working_set, table = search.working_set, search.working_set.rows
-    match, seeds = np.zeros(len(table), np.float32), np.empty(0, np.intp)
+    (match, score), seeds = np.zeros((2, len(table)), np.float32), np.empty(0, np.intp)
     if matches:
         found = matches.candidates.rows
-        match[found] = matches.candidates.plain_match
+        match[found], score[found] = matches.candidates.plain_match, matches.ranking.scores
         seeds = best_rows(found, match[found], _SEEDS)
     after, before = (_spread(match, seeds, table[side]) for side in ("following", "previous"))
     worth, wanted = _on_turns(table, working_set.memory_rows, worth, showable)
@@ -64,7 +59,16 @@ def describe_needs(search: Search, matches: Matches | None, worth: Floats, showa
     best = float(match.max())
     conversations = table["conversation"][seeds]
     nearby = ((own["conversation"][:, None] == conversations) * match[seeds]).max(axis=1, initial=0)
+    around = np.stack([rows, own["previous"], own["following"]])
+    meaning = (search.dense.at(around.ravel()).reshape(around.shape) - search.dense.typical()) * showable[around]
+    latest = working_set.turn_rows[showable[working_set.turn_rows]][-_LATEST:]
     features = {
+        "score": score[rows],
+        "meaning": meaning[0],
+        "meaning before": meaning[1],
+        "meaning after": meaning[2],
+        "of the last conversation": own["conversation"] == table["conversation"][latest].max(initial=-1),
+        "from the end": np.log1p(np.where(is_turn, len(latest) - np.searchsorted(latest, rows), len(latest))),
         "match": match[rows],
         "match, beside the best": match[rows] / (best + 0.2),
         "best match": np.full(len(rows), best),
@@ -75,6 +79,7 @@ def describe_needs(search: Search, matches: Matches | None, worth: Floats, showa
         "same subject": _like_the_best(search, rows, seeds[:_BEST_SEEDS], match),
         "worth": worth[rows],
         "worth, for a fact": worth[rows] * fact,
+        "names": own["traits"] & Trait.NAMES.value > 0,
         "telling": np.where(is_turn, own["telling"], 1),
         "age": age,
         "age, with a good match": age * min(best, 1.5),
@@ -124,9 +129,3 @@ def _like_the_best(search: Search, rows: Rows, seeds: Rows, match: Floats) -> Fl
     shares /= shares.sum()
     subject, own = shares[seeds] @ vectors[seeds] - centre, vectors[rows] - centre
     return (dots(own, subject) - shares[rows] * dots(own, own)) * np.float32(search.dense.calibration.scale)
-
-
-@cache
-def _weights() -> dict[str, float]:
-    loaded: dict[str, float] = json.loads(files("zifamem").joinpath("weights/needs.json").read_text())
-    return loaded

@@ -6,6 +6,7 @@ from itertools import count
 import numpy as np
 
 from zifamem.context import lines
+from zifamem.context.dated import rows_due_now
 from zifamem.context.life import food_limit_rows, last_turn_rows, most_valuable, worth_of_rows
 from zifamem.context.needs import describe_needs, quotes_in_short_turns
 from zifamem.context.people import People, word_for
@@ -33,6 +34,7 @@ class Quotes:
     def __init__(self, search: Search, quoter: Quoter, showable: Mask) -> None:
         self._search, self._quoter, self._showable = search, quoter, showable
         self._people = People(search.working_set, showable)
+        self._shown = np.zeros(len(showable), bool)  # the rows of the best results
 
     def recalled(self, results: Sequence[Recollection], seen: Mask) -> Iterator[Line]:
         """`seen` are the rows that the model is shown some other way."""
@@ -45,6 +47,7 @@ class Quotes:
             hidden = seen[row] and not found.past
             excerpts = () if hidden else self._quoter.recalled(found, ANSWER if fact or place < 3 else BACKGROUND)
             priority = _priority(place, found.score, fact=fact)
+            self._shown[[row, working_set.rows["source"][row]]] |= priority > lines.BEARS
             yield Line(Section.MEMORIES, priority, excerpts=excerpts, memory=found.memory, recalled=found)
 
     def people(self, message: str, earlier: Sequence[str], results: Sequence[Recollection]) -> Iterator[Line]:
@@ -85,12 +88,14 @@ class Quotes:
         if search.query.intent is Intent.ADVICE:
             limits = food_limit_rows(working_set, self._showable)
             values[limits] = np.maximum(values[limits], _LIKELY)
+        due = rows_due_now(search, self._showable)
+        values[due] = np.maximum(values[due], _LIKELY)
         answers = np.zeros_like(values)
         if matches and search.query.intent is Intent.FACT:
             ranked = matches.candidates.rows
             answers[ranked] = 0.3 * np.sqrt(matches.ranking.scores) * matches.ranking.relevant * self._showable[ranked]
             bearing.update(np.flatnonzero(answers).tolist())
-        return *most_valuable(working_set, values, answers, tokens, int(_SHARE * max_tokens)), bearing
+        return *most_valuable(working_set, values, answers, tokens, int(_SHARE * max_tokens), self._shown), bearing
 
     def _memories_quoting(self, turns: Rows) -> dict[int, list[int]]:
         """The rows of the memories that each turn stands for. They know which words it leans on."""

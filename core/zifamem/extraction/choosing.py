@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from zifamem.extraction.passage import Passage
-from zifamem.extraction.phrasing import log_odds, phrasing_odds
+from zifamem.extraction.phrasing import log_odds
 from zifamem.extraction.tagger import SUPPORT_KINDS, Tagged
 from zifamem.records.kinds import AGENT_KINDS, CLAIM_KINDS, ENDINGS, ClaimKind, Kind, Request
 from zifamem.records.memories import SURE
@@ -137,7 +137,7 @@ def _seconded(certainty: float, tagged: Tagged, passage: Passage) -> float:
     low, high = sentences_around(passage.text, *tagged.span)
     if sum(low <= other.span[0] < high for other in passage.tagging.claims) > 1:  # the rest says something else
         low, high = tagged.span
-    odds = log_odds(certainty) + phrasing_odds(phrased.group, passage.text[low:high], passage.others_words)
+    odds = log_odds(certainty) + passage.phrasing(phrased.group, (low, high))
     odds += 3 * passage.corrects  # the right word after a wrong one has little phrasing
     pooled = 1 / (1 + (1 / SURE - 1) * math.exp(0.4 * (phrased.sure - odds)))
     return min(certainty, pooled) if odds >= phrased.needed else 0

@@ -1,6 +1,5 @@
 """The default extractor. The trained tagger chooses the user's words, and rules settle only exact values."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
@@ -10,7 +9,7 @@ from zifamem.extraction.passage import Passage, read_passage, read_passages
 from zifamem.extraction.protocol import Utterance
 from zifamem.extraction.quoting import ABOUT_SOMEONE, Quote, quotes_of
 from zifamem.extraction.referents import person_meant
-from zifamem.extraction.sincerity import without_idle_requests
+from zifamem.extraction.sincerity import with_sincere_requests
 from zifamem.extraction.values import entities_of, is_list, last_day, values_of, when_of
 from zifamem.extraction.wording import has_fixed_wording, word_item, word_quote, word_value
 from zifamem.extraction.worth import worth_keeping
@@ -20,10 +19,7 @@ from zifamem.records.turns import Speaker
 from zifamem.text.secrets import is_masked
 from zifamem.text.segments import Span
 
-_REQUESTED = re.compile(
-    r"(?<!\bi )(?<!you )\b(?:remember|don['’]?t forget)\b(?! when)|can you remember|keep in mind|make a note|note that",
-    re.IGNORECASE,
-)
+_ASKS_TO_KEEP = -2.5  # log-odds
 _STORY_STARTS, _STORY_STOPS, _CORRECTS = 0.6, 0.35, 0.4
 # Each of these is replaced, lifted or forgotten apart from the others in its list.
 _ONE_A_VALUE = frozenset({"allergy", "avoid", "lift", "forget"})
@@ -37,17 +33,19 @@ class HeuristicMemoryExtractor:
     def extract(self, utterance: Utterance) -> list[Claim]:
         claims: list[Claim] = []
         for passage in read_passages(utterance):
-            choices = without_idle_requests(choose(passage), passage, utterance.encoder)
+            choices = with_sincere_requests(choose(passage), passage, utterance.encoder)
             quotes = (worth_keeping(quote, passage, utterance.encoder) for quote in quotes_of(passage, choices))
             found = [claim for quote in quotes if quote for claim in _claims(quote, passage, utterance)]
             if utterance.speaker is Speaker.USER:
                 # A turn of the story comes before what is said in it, and a correction after what it puts right.
                 found = sorted([*_story_turns(passage, found), *found], key=lambda claim: claim.start)
                 found += _corrections(passage)
+                if found and any(
+                    passage.phrasing(Request.KEEP, span) > _ASKS_TO_KEEP for span, _ in passage.sentences()
+                ):
+                    found = [replace(claim, requested=True) for claim in found]
             by = passage.offset
             claims += [replace(claim, start=claim.start + by, end=claim.end + by) for claim in found]
-        if claims and _REQUESTED.search(utterance.text):
-            return [replace(claim, requested=True) for claim in claims]
         return claims
 
 

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from zifamem.embedding.encoder import Encoder
-from zifamem.extraction.phrasing import AGENTS_CLAIM, phrasing_odds
+from zifamem.extraction.phrasing import AGENTS_CLAIM, phrasings_of
 from zifamem.extraction.protocol import Utterance
 from zifamem.extraction.tagger import Earlier, Tagging, tag
 from zifamem.records.turns import LEAD_IN_TURNS, Speaker
@@ -17,7 +17,7 @@ _AGENT_MAY_CLAIM = -2.5  # log-odds
 _MAX_PASSAGES = 24
 _ONLY_ENGLISH = frozenset(
     "i im my the and you with it its that for this our ive have of not but she shes hes they lol "  # noqa: SIM905
-    "thats theres his ill".split()
+    "thats theres his ill cant wont didnt doesnt isnt love hate just really".split()
 )
 
 
@@ -28,6 +28,7 @@ class Passage:
     speaker: Speaker
     earlier: list[tuple[Speaker, str]]  # nearest first
     tagging: Tagging
+    _phrasings: dict[Span, dict[str, float]] = field(default_factory=dict)
 
     @property
     def corrects(self) -> bool:
@@ -37,6 +38,12 @@ class Passage:
     def others_words(self) -> str:
         """What the other speaker said just before, if anything."""
         return "".join(said for speaker, said in self.earlier[:1] if speaker is not self.speaker)
+
+    def phrasing(self, group: str, words: Span) -> float:
+        """The log-odds, by their phrasing alone, that these words make a claim of this group."""
+        if words not in self._phrasings:
+            self._phrasings[words] = phrasings_of(self.text[slice(*words)], self.others_words)
+        return self._phrasings[words][group]
 
     def sentences(self) -> Iterator[tuple[Span, slice]]:
         """Each sentence, with which of the passage's words it holds."""
@@ -66,7 +73,7 @@ def _agent_may_claim(text: str) -> bool:
     """The agent only ever claims promises and facts about itself, so most replies need not be read."""
     sentences = (text[start:end] for start, end in sentence_spans(text))
     return any(
-        phrasing_odds(AGENTS_CLAIM, sentence, "") > _AGENT_MAY_CLAIM
+        phrasings_of(sentence)[AGENTS_CLAIM] > _AGENT_MAY_CLAIM
         for sentence in sentences
         if FIRST_PERSON.search(sentence.lower())
     )
@@ -77,12 +84,12 @@ def read_passage(
 ) -> Passage:
     # A turn is read for its claims and then for its signs, which must not cost a second pass.
     encoded = encoder.encode(text)
-    setting, tagging = encoded.readings.get("tagging", (None, None))
-    if setting != (speaker, earlier):
+    passage: Passage | None = encoded.readings.get("passage")
+    if not passage or (passage.speaker, passage.earlier, passage.offset) != (speaker, earlier, offset):
         context = [Earlier(encoder.encode(said), who is speaker) for who, said in earlier]
         tagging = tag(text, encoded, context, by_agent=speaker is Speaker.AGENT)
-        encoded.readings["tagging"] = (speaker, earlier), tagging
-    return Passage(text, offset, speaker, earlier, tagging)
+        passage = encoded.readings["passage"] = Passage(text, offset, speaker, earlier, tagging)
+    return passage
 
 
 def is_foreign(text: str, utterance: Utterance) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from zifamem.extraction.passage import read_passages
-from zifamem.extraction.phrasing import log_odds, phrasing_odds
+from zifamem.extraction.phrasing import log_odds
 from zifamem.extraction.protocol import Utterance
 from zifamem.text.segments import Span
 
@@ -35,6 +35,6 @@ def read_signs(utterance: Utterance, *, thorough: bool = False) -> Iterator[Sign
             surest = np.sort(odds[:, words])[:, -_WORDS:].mean(axis=1)
             health, other, risk, telling = surest.tolist()
             # Such words are rare, and the tagger alone misses a quarter of them.
-            pooled = (log_odds(risk) + 2 * phrasing_odds("risk", passage.text[start:end], passage.others_words)) / 3
+            pooled = (log_odds(risk) + 2 * passage.phrasing("risk", (start, end))) / 3
             span = (passage.offset + start, passage.offset + end)
             yield Signs(span, health, other, 1 / (1 + math.exp(-pooled)), telling)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from zifamem.embedding.encoder import Encoded, Floats, open_session
-from zifamem.records.kinds import BOUNDARIES, REQUESTS
+from zifamem.records.kinds import BOUNDARIES, REQUESTS, Request
 from zifamem.records.turns import LEAD_IN_TURNS
 from zifamem.text.segments import Span
 
@@ -62,6 +62,7 @@ class Tagging:
     claims: list[Tagged]
     signs: Floats
     telling: Floats  # the chance that a friend would need the word, to follow the story of the user's life
+    forgetting: Floats  # the chance that it is part of a request to forget
     leans: Floats  # on each of `places`; what is missing from 1 is the chance that the word stands alone
     places: list[tuple[int, int]]  # how many messages back a word is, and where it starts
 
@@ -123,7 +124,9 @@ def tag(text: str, message: Encoded, earlier: Sequence[Earlier], *, by_agent: bo
     columns, places = word_places(message, earlier) if claims else ([], [])
     claiming = kind_odds @ of_life * (0.5 + 0.5 * signs[:, SIGNS.index("must")])
     telling = 0.8 * signs[:, SIGNS.index("key")] + 0.2 * claiming
-    return Tagging(message.words, claims, signs, telling, leans[:, columns], places)
+    return Tagging(
+        message.words, claims, signs, telling, kind_odds[:, kinds.index(Request.FORGET)], leans[:, columns], places
+    )
 
 
 def _runs(kind_odds: Floats, begins: list[float]) -> list[slice]:

@@ -100,6 +100,8 @@ def bearing_of(old: MemoryRecord, new: MemoryRecord, encoder: Encoder) -> Bearin
     goes_on = bool(new.lead_in) and new.lead_in in old.text
     if goes_on and not (old.slot and old.slot == new.slot):
         return Bearing.NONE
+    if old.kind == new.kind and old.text.startswith(new.text.rstrip(".!") + " "):
+        return Bearing.NONE  # the very same words, cut short, can't make it untrue
     odds = judge(old.text, new.words if goes_on else new.text, encoder)
     if odds.same >= (_SAME_VALUE if same_value and old.kind == new.kind else _SAME_WORDS) and _could_repeat(old, new):
         return Bearing.SAME
@@ -118,7 +120,7 @@ def says_more(old: MemoryRecord, new: MemoryRecord, encoder: Encoder) -> bool:
         return False
     odds, rest = judge(new.text, old.text, encoder), new.text.removeprefix(old.text.rstrip(".!") + " ")
     goes_further = rest != new.text and not term_set(rest.partition(" ")[0])  # "before work", but not "wine"
-    return odds.same >= _SAME_WORDS or (goes_further and odds.untrue < _SECONDED)
+    return odds.same >= _SAME_WORDS or (goes_further and judge(old.text, new.text, encoder).untrue < _SECONDED)
 
 
 def is_repeat(memory: MemoryRecord, other: MemoryRecord) -> bool:

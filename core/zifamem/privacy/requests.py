@@ -11,7 +11,8 @@ from uuid import uuid4
 import numpy as np
 
 from zifamem.embedding.encoder import Encoder, Floats, dots
-from zifamem.privacy.naming import ASKING, Option, chances
+from zifamem.extraction.phrasing import WHOLE_CONVERSATION, phrasings_of
+from zifamem.privacy.naming import ASKING, Option, chances, holds_name
 from zifamem.privacy.redaction import with_joint
 from zifamem.privacy.traces import Spans, Tracer, Traces, uncached_working_set
 from zifamem.privacy.withdrawal import withdraw
@@ -28,11 +29,10 @@ from zifamem.text.segments import Span, clause_spans, sentence_spans, without
 from zifamem.text.terms import term_set, terms
 from zifamem.text.topics import EVERYTHING, FIELDS
 
-# How likely the likeliest thing must be: if it is named, and if it is only hinted at.
-_NAMED, _HINTED = 0.3, 0.7
-_ALSO = 0.5  # and any other, to go with it
-_WHOLE_CONVERSATION = re.compile(r"\b(?:everything|all (?:of )?(?:that|this|it|i)|conversation|chat)\b", re.IGNORECASE)
-_JUST_NOW = re.compile(r"\b(?:just (?:said|told|wrote|typed)|today|tonight|this (?:chat|conversation))", re.IGNORECASE)
+# How likely the likeliest thing must be, with a topic and with only "that", which always means something.
+_NAMED, _POINTED_AT = 0.3, 0.1
+_ALSO = 0.85  # and any other, to go with it, unless it holds the name that is to go
+_MEANS_ALL = 0.0  # log-odds
 _LOOK_BACK, _NEAREST = 6, 12
 _UNHEARD_AFTER = "unheard_after"
 _CLOCK_SKEW = timedelta(hours=1)
@@ -88,25 +88,32 @@ def last_said(ledger: Ledger, turn: ConversationTurn) -> ConversationTurn | None
         ):
             if earlier.withdrawal_id or earlier.conversation != turn.conversation:
                 return None
-            (conversation,) = ledger.conversations.get([turn.conversation])
-            return earlier if earlier.number > conversation.digest.get(_UNHEARD_AFTER, 0) else None
+            return earlier if earlier.number > _unheard_after(ledger, turn) else None
     return None
 
 
+def _unheard_after(ledger: Ledger, turn: ConversationTurn) -> int:
+    (conversation,) = ledger.conversations.get([turn.conversation])
+    return int(conversation.digest.get(_UNHEARD_AFTER, 0))
+
+
 def _named(ledger: Ledger, turn: ConversationTurn, request: Claim, vector: Floats | None, encoder: Encoder) -> _Named:
-    topic, asked = request.value, turn.text[request.start : request.end]
-    if re.search(EVERYTHING, topic.lower()) and not _JUST_NOW.search(asked):
+    topic, span = request.value, (request.start, request.end)
+    asked = turn.text[slice(*span)]
+    means_all = phrasings_of(asked)[WHOLE_CONVERSATION] > _MEANS_ALL
+    if re.search(EVERYTHING, topic.lower()) and not means_all:
         return _whole(ledger.turns.find(), [*ledger.memories.find(), *shared_with(ledger)])
     if term_set(topic) - ASKING or topic.istitle():
-        return _about_topic(ledger, turn, topic, vector, encoder, _NAMED)
-    if _WHOLE_CONVERSATION.search(asked):
+        return _about_topic(ledger, turn, span, topic, vector, encoder)
+    if means_all:
         turns = ledger.turns.find(conversation=turn.conversation)
         cited = ledger.memories.with_evidence(ledger.memories.citing([said.number for said in turns]))
         here = [memory for memory in cited if all(item.conversation == turn.conversation for item in memory.evidence)]
         return _whole(turns, here)
     # "Erase it" may mean something that the rest of its own message names.
-    hinted = _about_topic(ledger, turn, "", None, encoder, _HINTED) if term_set(turn.text) - ASKING else None
-    return hinted or _just_said(ledger, turn)
+    if term_set(turn.text) - ASKING:
+        return _about_topic(ledger, turn, span, "", None, encoder)
+    return _just_said(ledger, turn)
 
 
 def _whole(turns: Sequence[ConversationTurn], memories: list[MemoryRecord]) -> _Named:
@@ -131,28 +138,30 @@ def _just_said(ledger: Ledger, turn: ConversationTurn) -> _Named:
 
 
 def _about_topic(
-    ledger: Ledger, turn: ConversationTurn, topic: str, vector: Floats | None, encoder: Encoder, least: float
+    ledger: Ledger, turn: ConversationTurn, asked: Span, topic: str, vector: Floats | None, encoder: Encoder
 ) -> _Named:
-    """All that the request surely names, or else the one likeliest thing, if that reaches `least`."""
+    """All that the request surely names, or else the one likeliest thing, if that is likely enough."""
     kinds = [kind for pattern, kinds in FIELDS.items() if re.fullmatch(pattern, topic.lower()) for kind in kinds]
     fields = ledger.memories.of_kinds(kinds, owner=Speaker.USER, story=turn.story) if kinds else []
     fields += [memory for memory in shared_with(ledger) if memory.kind in kinds]
     named = _Named([memory for memory in fields if memory.created_at <= turn.created_at + _CLOCK_SKEW])
-    wordings, options = options_for(ledger, turn, topic, vector)
+    wordings, options = options_for(ledger, turn, asked, topic, vector)
     if not options:
         return named
     odds = chances(mask(turn.text), wordings, [option for option, _ in options], encoder)
-    least = max(least, _ALSO if named else min(float(odds.max()), _ALSO))
-    for chance, (_, found) in zip(odds.tolist(), options, strict=True):
-        if chance >= least and isinstance(found, MemoryRecord):
+    least = max(_NAMED if topic else _POINTED_AT, _ALSO if named else min(float(odds.max()), _ALSO))
+    for chance, (option, found) in zip(odds.tolist(), options, strict=True):
+        if chance < (_NAMED if holds_name(topic, option) else least):
+            continue
+        if isinstance(found, MemoryRecord):
             named.memories.append(found)
-        elif chance >= least and isinstance(found, tuple):
+        else:
             named.said[found[0]].append(found[1])
     return named
 
 
 def options_for(
-    ledger: Ledger, request: ConversationTurn, topic: str, vector: Floats | None
+    ledger: Ledger, request: ConversationTurn, asked: Span, topic: str, vector: Floats | None
 ) -> tuple[list[str], list[tuple[Option, Said]]]:
     """Ways to put the topic, and the words of all that it may name: memories, and clauses that made none."""
     working_set = uncached_working_set(ledger)
@@ -160,26 +169,41 @@ def options_for(
     table = working_set.rows[working_set.turn_rows]
     spoken = np.unique(table["number"][table["speaker"] == SPEAKERS["user"]])
 
-    def option(words: str, turn: int) -> Option:
-        is_here = working_set.rows["conversation"][working_set.row_of(turn)] == request.conversation
-        return Option(words, bool(is_here), int(spoken.searchsorted(turn)))
+    unheard_after = _unheard_after(ledger, request)
 
-    latest, cited = request.created_at + _CLOCK_SKEW, defaultdict(list)
+    def option(words: str, turn: int, start: int) -> Option:
+        is_here = working_set.rows["conversation"][working_set.row_of(turn)] == request.conversation
+        back = int(spoken.searchsorted(request.number) - spoken.searchsorted(turn))
+        texts = [said.text for said in working_set.turns(ledger, [turn])]
+        sentence = sum(end <= start for text in texts for _, end in sentence_spans(text))
+        question = "" if start else _question_before(ledger, working_set, turn)
+        return Option(words, bool(is_here) and turn > unheard_after, abs(back), sentence, question)
+
+    latest, cited = request.created_at + _CLOCK_SKEW, defaultdict(list, {request.number: [asked]})
     for memory in ledger.memories.with_evidence(ledger.memories.citing([said.number for said in turns])):
         for item in memory.evidence:
             cited[item.turn].append((item.start, item.end))
     options: list[tuple[Option, Said]] = [
-        (option(memory.text, memory.turn or 0), memory)
+        (option(memory.text, memory.turn or 0, min((item.start for item in memory.evidence), default=1)), memory)
         for memory in memories
         if memory.kind not in BOUNDARIES and memory.origin is not Origin.CONSOLIDATION and memory.created_at <= latest
     ]
     options += [
-        (option(mask(said.text)[slice(*span)], said.number), (said.number, span))
+        (option(mask(said.text)[slice(*span)], said.number, span[0]), (said.number, span))
         for said in turns
-        if said.number != request.number and said.created_at <= latest
+        if said.created_at <= latest
         for span in _clauses(said.text, cited[said.number])
     ]
     return [topic, *_other_wordings(topic, memories)] if topic else [], options
+
+
+def _question_before(ledger: Ledger, working_set: WorkingSet, turn: int) -> str:
+    own = working_set.rows[working_set.row_of(turn)]
+    before = working_set.rows[own["previous"]]
+    if before["speaker"] != SPEAKERS["agent"] or before["conversation"] != own["conversation"] or not before["present"]:
+        return ""
+    text = mask(working_set.turns(ledger, [int(before["number"])])[0].text)
+    return text[sentence_spans(text)[-1][0] :] if text.endswith("?") else ""
 
 
 def _candidates(

@@ -1,12 +1,12 @@
 """Which feeling recall should favour, by the `mood` setting."""
 
-import re
 from datetime import datetime
 from typing import Literal
 
 from zifamem.affect.current import current_affect
 from zifamem.affect.emotion_head import read_emotion
 from zifamem.embedding.encoder import Encoder
+from zifamem.recall.cues import cues_of
 from zifamem.recall.query import Leaning
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.working_set import WorkingSet
@@ -14,17 +14,14 @@ from zifamem.storage.working_set import WorkingSet
 MoodSetting = Literal["supportive", "congruent", "off"]
 
 # Reading a query's emotion is a tenth of recall's time, so the default does it only when there is a hint of distress.
-_MAY_BE_LOW = re.compile(
-    r"\b(?:feel|felt|sad|cry|cried|tears|lonely|alone|awful|terribl|horribl|worst|scared|afraid|anxious|nervous|worr|stress"
-    r"|depress|miser|hopeless|hurt|upset|angry|hate|miss|lost|died|fail|tired|exhaust|down\b|bad\b|can['’]?t|ugh)"
-)
+_MAY_BE_LOW = -2.5  # log-odds
 
 
 def leaning_for(
     setting: MoodSetting, encoder: Encoder, ledger: Ledger, working_set: WorkingSet, text: str, at: datetime
 ) -> Leaning:
     """Supportive recall offers a low user better memories. Congruent recall matches how they feel."""
-    if setting == "off" or not text.strip() or (setting == "supportive" and not _MAY_BE_LOW.search(text.lower())):
+    if setting == "off" or not text.strip() or (setting == "supportive" and cues_of(text).low < _MAY_BE_LOW):
         return Leaning()
     emotion = read_emotion([text], encoder)
     if setting == "supportive":

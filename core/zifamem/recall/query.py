@@ -6,36 +6,15 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from enum import Enum
 
+from zifamem.recall.cues import cues_of
 from zifamem.text.dates import find_when
 from zifamem.text.secrets import mask
 from zifamem.text.terms import term_ids, term_set, terms
 from zifamem.text.traits import FIRST_PERSON
 
 _EPOCH = date(1970, 1, 1).toordinal()
-_ADVICE = re.compile(
-    r"\b(?:recommend(?:ations?)?|suggest(?:ions?)?|advi[cs]e|ideas?|tips?|help me|should (?:i|we)|(?:i"
-    r"|we) should|can you"
-    r"|could you|would you|(?:can|could|do) i\b|looking (?:for|to)|the best|a good|any good|some good|give me|show me"
-    r"|i (?:need|want)|i['’]?d like|thinking (?:of|about)|planning|what are (?:some|the)|would be|ways? to"
-    r"|options|how to"
-    r"|must.\w+|worth \w+ing|for me|what (?:\w+ )?to)\b"
-)
-_RECOLLECTION = re.compile(
-    r"\b(?:remember|recall|remind me|did (?:i|we|you)|have i|told you|(?:i|you) (?:said|say|mention\w*)|know about)\b"
-    r"|^\W*(?:what|which|where|when|who)(?: \w+){0,3} (?:do|am) i\b(?! need)"
-)
-_QUESTION = re.compile(r"[?？]\W*$|^\W*(?:what|which|where|when|who|why|how|tell me)\b")
-_WHEN = re.compile(r"\b(?:when|how long|what (?:date|day|month|year|time)|which (?:day|week|month|year))\b")
-_FOLLOW_UP = re.compile(
-    r"^\W*(?:and|but|so|what about|how about|why|also)\b|\b(?:he|she|it|they|him|her|them|his|that|there|those)\b"
-)
-_ABOUT_PAST = re.compile(r"\b(?:used to|use to|before|previous\w*|former\w*|old|did|was|were|ever|have (?:i|we))\b")
-_ABOUT_AGENT = re.compile(r"\b(?:did you|have you|you (?:said|told|mentioned|suggested|recommended|promised)|your)\b")
-_ABOUT_STORY = re.compile(r"\b(?:story|role.?play\w*|rp|campaign|adventure|character)\b")
-_GREETING = re.compile(
-    r"(?:\W*\b(?:hi+|hey+|hello|yo|good|morning|afternoon|evening|night|there|again|back|bye|brb|thanks?|thx|you|ok(?:ay)?|lol|so)\b)+\W*"
-)
 _MAX_EARLIER = 7
+_ASKS, _ONLY_GREETS = -0.5, 1.0  # log-odds. A greeting is not searched for, so that must be surer.
 
 
 class Intent(Enum):
@@ -68,7 +47,7 @@ class Query:
 
 
 def is_greeting(text: str) -> bool:
-    return len(text) < 40 and _GREETING.fullmatch(text.lower()) is not None
+    return len(text) < 40 and cues_of(text).greeting > _ONLY_GREETS
 
 
 def is_follow_up(text: str) -> bool:
@@ -76,7 +55,7 @@ def is_follow_up(text: str) -> bool:
     if len(text) > 120:
         return False
     count = len(terms(text))
-    return count == 0 or (count <= 3 and _FOLLOW_UP.search(text.lower()) is not None)
+    return count == 0 or (count <= 3 and cues_of(text).leans > 0)
 
 
 def weighted_texts(messages: Sequence[str]) -> list[tuple[str, float]]:
@@ -109,39 +88,33 @@ def read_query(texts: Sequence[tuple[str, float]], at: datetime, speakers: Colle
     keywords = dict.fromkeys(term_ids(sorted(unnamed or stems)), 1.0)
     for earlier, weight in texts[1:]:
         keywords = dict.fromkeys(term_ids(terms(earlier)), weight / 2) | keywords
-    intent = _intent(
-        lowered,
-        about_someone=bool(names and _QUESTION.search(lowered) and not FIRST_PERSON.search(lowered)),
-        in_passing=len(texts) > 1 and not is_follow_up(text),
+    cues = cues_of(text)
+    intent = (
+        Intent.CHAT
+        if max(cues.fact, cues.advice) < _ASKS
+        else Intent.FACT
+        if cues.fact > cues.advice
+        else Intent.ADVICE
     )
-    when = find_when(text, at.date(), future=False if _ABOUT_PAST.search(lowered) else None)
+    is_fact = intent is Intent.FACT
+    when = find_when(text, at.date(), future=False if cues.past > 0 else None) if is_fact else None
     return Query(
         text=text,
         keywords=keywords,
         intent=intent,
         names=[name for name in names if not _addresses(lowered, name)],
-        speaker="agent" if _ABOUT_AGENT.search(lowered) else "user" if FIRST_PERSON.search(lowered) else None,
-        days=(when.first.toordinal() - _EPOCH, when.last.toordinal() - _EPOCH)
-        if when and intent is Intent.FACT
-        else None,
-        asks_when=_WHEN.search(lowered) is not None,
-        asks_past=_ABOUT_PAST.search(lowered) is not None,
+        speaker="agent" if is_fact and cues.agent > 0 else "user" if FIRST_PERSON.search(lowered) else None,
+        days=(when.first.toordinal() - _EPOCH, when.last.toordinal() - _EPOCH) if when else None,
+        asks_when=is_fact and cues.when > 0,
+        asks_past=is_fact and cues.past > 0,
         leaning=leaning,
-        asks_story=_ABOUT_STORY.search(lowered) is not None,
+        asks_story=cues.story > 0,
     )
 
 
 def _addresses(lowered: str, name: str) -> bool:
     first = re.escape(name.split()[0].lower())
     return re.search(rf"^\W*(?:(?:hey|hi|ok|so) {first}\b|{first}[,!:])|, {first}\W*$", lowered) is not None
-
-
-def _intent(lowered: str, *, about_someone: bool, in_passing: bool) -> Intent:
-    if about_someone or _RECOLLECTION.search(lowered):
-        return Intent.FACT
-    if _ADVICE.search(lowered):
-        return Intent.ADVICE
-    return Intent.FACT if _QUESTION.search(lowered) and not in_passing else Intent.CHAT
 
 
 def _gist(message: str) -> str:
