@@ -215,8 +215,10 @@ def test_advice_brings_what_a_guest_cannot_eat(memory, clock):
     days_of(memory, clock, ["Turns out he is coeliac, of all things."])
     clock.advance(days=90)
     busy_weeks(memory, clock)
-    assert "coeliac" in prompt(memory, "Any ideas for Sunday, when they all come over?", max_tokens=180)
-    assert "coeliac" not in prompt(memory, "What a long week.", max_tokens=180)
+    news = ["My brother Tom moved to Perth.", "I got promoted at work!", "We adopted a greyhound.", "I sold my car."]
+    days_of(memory, clock, news, ["My niece Ada was born on Monday.", "I failed my Spanish exam."])
+    assert "coeliac" in prompt(memory, "Any ideas for Sunday, when they all come over?", max_tokens=250)
+    assert "coeliac" not in prompt(memory, "What a long week.", max_tokens=250)
 
 
 def test_a_remark_about_a_day_comes_back_on_that_day_though_it_made_no_memory(memory, clock):
