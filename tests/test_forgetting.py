@@ -97,6 +97,29 @@ def test_that_means_the_last_thing_said_even_after_something_more_private(memory
     assert taken(memory) == ["My boss is called Tim."]
 
 
+@pytest.mark.parametrize(
+    ("said_last", "left"),
+    [
+        (["I'm pregnant. Please forget that."], 2),
+        (["My password is hunter2secret. Oops, delete that."], 2),
+        (["I had pasta for lunch.", "Please forget that."], 2),
+        (["Never mention my ex again. Just forget about him."], 3),
+        (["please remove my medication from this chat"], 2),
+    ],
+)
+def test_a_request_never_falls_on_what_merely_came_before_it(memory, said_last, left):
+    say(memory, "I'm allergic to peanuts.", "I have two kids.", *said_last)
+    assert known(memory)[:2] == ["User is allergic to peanuts", "I have two kids."]
+    assert len(known(memory)) == left
+
+
+def test_that_does_not_reach_into_an_earlier_conversation(memory, clock):
+    say(memory, "I'm allergic to peanuts.")
+    clock.advance(days=1)
+    say(memory, "Oops, forget I said that")
+    assert taken(memory) == []
+
+
 def test_after_a_paused_message_that_does_not_mean_the_one_before_the_pause(memory):
     say(memory, "I keep bees.")
     memory.pause("u")

@@ -6,19 +6,17 @@ from itertools import chain
 
 import numpy as np
 
-from examples import HERE, Example, line_examples, real_examples, written_examples
+from examples import Example, line_examples, real_examples, written_examples
 from judged import judged_memories
 from small_models import WEIGHTS, fit_phrases
 from wishes import is_request, read_cases
 from zifamem.extraction.choosing import PHRASED
-from zifamem.extraction.phrasing import AGENTS_CLAIM, WHOLE_CONVERSATION
+from zifamem.extraction.phrasing import AGENTS_CLAIM
 from zifamem.text.phrases import phrases_of
 from zifamem.text.segments import sentence_spans
 
 MAY_ASK_TO_KEEP = re.compile(r"remember|forget|in mind|note", re.IGNORECASE)
-GROUPS = sorted(
-    {"risk", "forget", "keep", AGENTS_CLAIM, WHOLE_CONVERSATION, *(phrased.group for phrased in PHRASED.values())}
-)
+GROUPS = sorted({"risk", "forget", "keep", AGENTS_CLAIM, *(phrased.group for phrased in PHRASED.values())})
 
 
 def sentences_of(example: Example) -> Iterator[tuple[np.ndarray, list[int]]]:
@@ -31,7 +29,6 @@ def sentences_of(example: Example) -> Iterator[tuple[np.ndarray, list[int]]]:
         groups |= {flag for low, high, flag in message.flags if flag == "risk" and low < end and start < high}
         groups |= {AGENTS_CLAIM for _ in kinds} | {"keep" for _ in kinds & {"keep", "note"}}
         labels = [group in groups if example.by_agent == (group == AGENTS_CLAIM) else -1 for group in GROUPS]
-        labels[GROUPS.index(WHOLE_CONVERSATION)] = -1
         if "keep" not in groups and kinds and MAY_ASK_TO_KEEP.search(message.text, start, end):
             labels[GROUPS.index("keep")] = -1  # beside a claim, the asking is not labelled
         yield phrases_of(message.text[start:end], before), labels
@@ -47,16 +44,9 @@ def requests() -> Iterator[tuple[np.ndarray, list[int]]]:
             yield phrases_of(text[start:end]), [asked if group == "forget" else -1 for group in GROUPS]
 
 
-def scopes() -> Iterator[tuple[np.ndarray, list[int]]]:
-    """Requests to forget, for whether they mean the whole conversation. None does that names a thing."""
-    lines = (HERE / "requests/scopes.txt").read_text(encoding="utf-8").splitlines()
-    for line in (*lines, *(f"- {case['asks']}" for case in read_cases() if "{" in case.get("asks", ""))):
-        yield phrases_of(line[2:]), [line[0] == "+" if group == WHOLE_CONVERSATION else -1 for group in GROUPS]
-
-
 def main() -> None:
     examples = chain(written_examples("conversations"), written_examples("scenes"), line_examples(), real_examples())
-    rows, labels = zip(*(row for one in examples for row in sentences_of(one)), *requests(), *scopes(), strict=True)
+    rows, labels = zip(*(row for one in examples for row in sentences_of(one)), *requests(), strict=True)
     arrays = fit_phrases(rows, np.array(labels), GROUPS, most=30_000, least_uses=3)
     np.savez_compressed(WEIGHTS / "phrasing.npz", **arrays)
 

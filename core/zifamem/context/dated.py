@@ -4,10 +4,8 @@ from datetime import date
 
 import numpy as np
 
-from zifamem.extraction.values import is_ahead
 from zifamem.recall.candidates import Mask
 from zifamem.recall.search import Search
-from zifamem.records.kinds import Kind
 from zifamem.storage.working_set import SPEAKERS, days
 from zifamem.text.dates import find_when
 from zifamem.text.traits import Trait
@@ -35,6 +33,6 @@ def _read_days(search: Search, rows: list[int], named: dict[int, date | None]) -
     turns = {turn.number: turn for turn in search.working_set.turns(search.ledger, [place[0] for place in places])}
     for row, (number, start, end) in zip(rows, places, strict=True):
         said = turns[number].created_at.astimezone(search.zone).date()
-        words = turns[number].text[start:end]
-        when = find_when(words, said, future=is_ahead(Kind.FACT, words.lower()) is not False)
+        # "On Friday" is taken to be ahead. Its reader can tell if it was not, and a missed one costs more.
+        when = find_when(turns[number].text[start:end], said, future=True)
         named[row] = when.first if when and when.first == when.last and when.first > said else None

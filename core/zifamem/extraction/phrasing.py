@@ -9,7 +9,6 @@ import math
 from zifamem.text.phrases import phrases_of, shipped_model
 
 AGENTS_CLAIM = "agent's claim"  # the one group that is of the agent's sentences
-WHOLE_CONVERSATION = "whole conversation"  # is what a request to forget means
 
 
 def phrasings_of(sentence: str, before: str = "") -> dict[str, float]:

@@ -111,7 +111,7 @@ def when_of(kind: ClaimKind, said: str, clause: str, today: date) -> When | None
     """`said` are the claim's own words, and `clause` is the quote around them."""
     if kind not in _DATED | _SOMETIMES_DATED:
         return None
-    future = True if _UNTIL.search(said) and kind in _MAY_LAPSE else is_ahead(kind, said.lower())
+    future = True if _UNTIL.search(said) and kind in _MAY_LAPSE else _is_ahead(kind, said.lower())
     when = find_when(said, today, future=future)
     if when or kind not in _DATED:
         return when
@@ -122,7 +122,7 @@ def when_of(kind: ClaimKind, said: str, clause: str, today: date) -> When | None
 def last_day(kind: ClaimKind, clause: str, today: date) -> date | None:
     """The day after which a present state, such as a course of pills, is over."""
     until = _UNTIL.search(clause) if kind in _MAY_LAPSE else None
-    if not until or is_ahead(kind, clause[: until.start()].lower()) is False:
+    if not until or _is_ahead(kind, clause[: until.start()].lower()) is False:
         return None
     when = find_when("in " + " ".join(clause[until.end() :].split()[:4]), today, future=True)
     return when.last if when and when.last >= today else None
@@ -141,7 +141,7 @@ def _value_spans(kind: ClaimKind, tagged: Tagged, text: str) -> list[Span]:
     return spans
 
 
-def is_ahead(kind: ClaimKind, said: str) -> bool | None:
+def _is_ahead(kind: ClaimKind, said: str) -> bool | None:
     if kind in (Kind.PLAN, Kind.PROMISE, Kind.GOAL):
         return True
     if any(is_past(word) for word in re.findall(r"[a-z]+", said)):

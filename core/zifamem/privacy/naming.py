@@ -10,7 +10,6 @@ from zifamem.embedding.encoder import Encoder, Floats, dots
 from zifamem.embedding.network import shipped_networks
 from zifamem.facts.judge import is_about
 from zifamem.privacy.sieve import roots_of
-from zifamem.recall.candidates import Mask
 from zifamem.records.quotes import is_reply, split_lead_in, with_lead_in
 from zifamem.text.grammar import THIRD_PERSON
 from zifamem.text.terms import term_set
@@ -22,7 +21,7 @@ ASKING = term_set(
     "everything thing stuff conversation chat whole entire today tonight"
 )
 _REGRETTED = "that private, embarrassing secret"  # what people mostly mean, when their words leave it open
-_MAY_BE, _HINTS = 0.25, 0.25  # a chance, and a cosine
+_HINTS = 0.25  # a cosine
 _FAR = 6  # turns, beyond which it no longer matters how far back something was said
 
 
@@ -52,11 +51,9 @@ def chances(message: str, wordings: Sequence[str], said: Sequence[Option], encod
     """`wordings` are the request's topic, if it has one, and then other ways to put that."""
     alone, together = shipped_networks("naming")
     rows = describe(message, wordings, said, encoder)
-    odds, latest = together.odds(describe_together(rows, alone.odds(rows), said, encoder)), _is_latest(said)
-    # Being more private is not enough: with no hint of it, "that" means what was just said, if it well may.
-    is_rival = _MAY_BE <= (odds * latest).max() < odds.max()
-    if is_rival and not wordings and not _hints_at(message, said[int(odds.argmax())], encoder):
-        odds *= latest
+    odds = together.odds(describe_together(rows, alone.odds(rows), said, encoder))
+    if not wordings and not _hints_at(message, said[int(odds.argmax())], encoder):
+        odds[:] = 0  # being private is not enough: "that" then means what was just said
     return odds
 
 
@@ -68,9 +65,10 @@ def holds_name(topic: str, option: Option) -> bool:
 def describe(message: str, wordings: Sequence[str], said: Sequence[Option], encoder: Encoder) -> Floats:
     """A row for each option: its signals, the same beside the best option's, its place, and the request's shape."""
     own = np.array([_signals(message, wordings, option.own_words, encoder) for option in said], np.float32)
+    latest = min((option.back for option in said if option.back), default=0)
     places = [
-        [one.is_here, one.back == 0, latest, one.is_here * min(one.back, _FAR)]
-        for one, latest in zip(said, _is_latest(said), strict=True)
+        [one.is_here, one.back == 0, one.is_here and one.back == latest, one.is_here * min(one.back, _FAR)]
+        for one in said
     ]
     request = [not wordings, bool(wordings) and wordings[0].istitle(), 1 / (1 + len(term_set(message) - ASKING))]
     return np.hstack(
@@ -111,12 +109,6 @@ def _signals(message: str, wordings: Sequence[str], words: str, encoder: Encoder
         (feeling := read_emotion([words], encoder)).valence,
         feeling.vulnerability,
     ]
-
-
-def _is_latest(said: Sequence[Option]) -> Mask:
-    """Which are of the last turn before the request, in its conversation."""
-    back = min((option.back for option in said if option.back), default=0)
-    return np.array([option.is_here and option.back == back for option in said])
 
 
 def _hints_at(message: str, option: Option, encoder: Encoder) -> bool:

@@ -11,9 +11,8 @@ from uuid import uuid4
 import numpy as np
 
 from zifamem.embedding.encoder import Encoder, Floats, dots
-from zifamem.extraction.phrasing import WHOLE_CONVERSATION, phrasings_of
 from zifamem.privacy.naming import ASKING, Option, chances, holds_name
-from zifamem.privacy.redaction import with_joint
+from zifamem.privacy.redaction import is_blank, with_joint
 from zifamem.privacy.traces import Spans, Tracer, Traces, uncached_working_set
 from zifamem.privacy.withdrawal import withdraw
 from zifamem.recall.boundaries import mentions, topic_terms
@@ -24,15 +23,19 @@ from zifamem.records.withdrawals import Hold
 from zifamem.storage.ledger import Ledger
 from zifamem.storage.sharing import shared_with
 from zifamem.storage.working_set import SPEAKERS, TURN, WorkingSet
+from zifamem.text.grammar import THIRD_PERSON
 from zifamem.text.secrets import mask
 from zifamem.text.segments import Span, clause_spans, sentence_spans, without
 from zifamem.text.terms import term_set, terms
-from zifamem.text.topics import EVERYTHING, FIELDS
+from zifamem.text.topics import EVERYTHING, FIELDS, topic_words
+from zifamem.text.traits import FIRST_PERSON
 
-# How likely the likeliest thing must be, with a topic and with only "that", which always means something.
-_NAMED, _POINTED_AT = 0.3, 0.1
+_NAMED, _HINTED = 0.3, 0.4  # how likely the likeliest thing must be, with a topic and with none
 _ALSO = 0.85  # and any other, to go with it, unless it holds the name that is to go
-_MEANS_ALL = 0.0  # log-odds
+_WHOLE_CONVERSATION = re.compile(r"\b(?:everything|all (?:of )?(?:that|this|it|i)|conversation|chat)\b", re.IGNORECASE)
+_JUST_NOW = re.compile(r"\b(?:just (?:said|told|wrote|typed)|today|tonight|this (?:chat|conversation))", re.IGNORECASE)
+_TELLS = 0.5  # how telling a message must be, to stand alone
+_AROUND = 200  # characters of the request's own message, on either side of it
 _LOOK_BACK, _NEAREST = 6, 12
 _UNHEARD_AFTER = "unheard_after"
 _CLOCK_SKEW = timedelta(hours=1)
@@ -81,6 +84,8 @@ def note_unheard(ledger: Ledger, turn: ConversationTurn) -> None:
 def last_said(ledger: Ledger, turn: ConversationTurn) -> ConversationTurn | None:
     """What "that" points at: the user's last turn of any substance in this conversation."""
     for earlier in ledger.turns.before(turn, limit=_LOOK_BACK):
+        if earlier.speaker is Speaker.USER and earlier.redacted and is_blank(earlier.text):
+            return None  # what was last said is gone already
         if (
             earlier.speaker is Speaker.USER
             and earlier.eligible
@@ -100,20 +105,32 @@ def _unheard_after(ledger: Ledger, turn: ConversationTurn) -> int:
 def _named(ledger: Ledger, turn: ConversationTurn, request: Claim, vector: Floats | None, encoder: Encoder) -> _Named:
     topic, span = request.value, (request.start, request.end)
     asked = turn.text[slice(*span)]
-    means_all = phrasings_of(asked)[WHOLE_CONVERSATION] > _MEANS_ALL
-    if re.search(EVERYTHING, topic.lower()) and not means_all:
+    if re.search(EVERYTHING, topic.lower()) and not _JUST_NOW.search(asked):
         return _whole(ledger.turns.find(), [*ledger.memories.find(), *shared_with(ledger)])
     if term_set(topic) - ASKING or topic.istitle():
         return _about_topic(ledger, turn, span, topic, vector, encoder)
-    if means_all:
+    # The tagger may have missed the topic, and then neither the last message nor all of them will do in its place.
+    names_a_thing = bool(term_set(" ".join(topic_words(asked))) - ASKING or THIRD_PERSON.search(asked))
+    if _WHOLE_CONVERSATION.search(asked) and not names_a_thing:
         turns = ledger.turns.find(conversation=turn.conversation)
         cited = ledger.memories.with_evidence(ledger.memories.citing([said.number for said in turns]))
         here = [memory for memory in cited if all(item.conversation == turn.conversation for item in memory.evidence)]
         return _whole(turns, here)
-    # "Erase it" may mean something that the rest of its own message names.
-    if term_set(turn.text) - ASKING:
-        return _about_topic(ledger, turn, span, "", None, encoder)
-    return _just_said(ledger, turn)
+    return _pointed_at(ledger, turn, span, encoder, names_a_thing=names_a_thing)
+
+
+def _pointed_at(
+    ledger: Ledger, turn: ConversationTurn, asked: Span, encoder: Encoder, *, names_a_thing: bool
+) -> _Named:
+    """What "that" means: what its own message told, or else what it hints at, or else what was just said."""
+    own = ledger.memories.citing([turn.number])
+    told, before = [memory for memory in own if memory.kind not in BOUNDARIES], turn.text[: asked[0]].rstrip()
+    if told and not names_a_thing:
+        return _Named(told)
+    if not (own or names_a_thing) and terms(before) and (turn.telling >= _TELLS or mask(before) != before):
+        return _Named(said={turn.number: [(0, len(before))]})
+    hinted = _about_topic(ledger, turn, asked, "", None, encoder) if term_set(turn.text) - ASKING else _Named()
+    return hinted or (_Named(told) if own or names_a_thing else _just_said(ledger, turn))
 
 
 def _whole(turns: Sequence[ConversationTurn], memories: list[MemoryRecord]) -> _Named:
@@ -121,8 +138,6 @@ def _whole(turns: Sequence[ConversationTurn], memories: list[MemoryRecord]) -> _
 
 
 def _just_said(ledger: Ledger, turn: ConversationTurn) -> _Named:
-    if in_same_turn := [memory for memory in ledger.memories.citing([turn.number]) if memory.kind not in BOUNDARIES]:
-        return _Named(in_same_turn)
     if not (said := last_said(ledger, turn)):
         return _Named()
     # A thought may run over several short messages. Those before it are part of it, up to one that stands alone.
@@ -131,7 +146,8 @@ def _just_said(ledger: Ledger, turn: ConversationTurn) -> _Named:
         memories = ledger.memories.citing([turns[-1].number])
         if memories and not any(memory.lead_in and memory.lead_in in earlier.text for memory in memories):
             break
-        if not memories and turns[-1].telling >= 0.5:
+        stands_alone = turns[-1].telling >= _TELLS or FIRST_PERSON.match(turns[-1].text.lower())
+        if (not memories and stands_alone) or earlier.story != said.story:
             break
         turns.append(earlier)
     return _whole(turns, ledger.memories.citing([one.number for one in turns]))
@@ -148,8 +164,11 @@ def _about_topic(
     wordings, options = options_for(ledger, turn, asked, topic, vector)
     if not options:
         return named
-    odds = chances(mask(turn.text), wordings, [option for option, _ in options], encoder)
-    least = max(_NAMED if topic else _POINTED_AT, _ALSO if named else min(float(odds.max()), _ALSO))
+    start, end = _around(asked)
+    odds = chances(
+        mask(turn.text)[start : end if topic else asked[1]], wordings, [option for option, _ in options], encoder
+    )
+    least = max(_NAMED if topic else _HINTED, _ALSO if named else min(float(odds.max()), _ALSO))
     for chance, (option, found) in zip(odds.tolist(), options, strict=True):
         if chance < (_NAMED if holds_name(topic, option) else least):
             continue
@@ -179,7 +198,8 @@ def options_for(
         question = "" if start else _question_before(ledger, working_set, turn)
         return Option(words, bool(is_here) and turn > unheard_after, abs(back), sentence, question)
 
-    latest, cited = request.created_at + _CLOCK_SKEW, defaultdict(list, {request.number: [asked]})
+    latest, cited = request.created_at + _CLOCK_SKEW, defaultdict(list)
+    cited[request.number] += [asked, *without((0, len(request.text)), [_around(asked)])]
     for memory in ledger.memories.with_evidence(ledger.memories.citing([said.number for said in turns])):
         for item in memory.evidence:
             cited[item.turn].append((item.start, item.end))
@@ -195,6 +215,10 @@ def options_for(
         for span in _clauses(said.text, cited[said.number])
     ]
     return [topic, *_other_wordings(topic, memories)] if topic else [], options
+
+
+def _around(asked: Span) -> Span:
+    return max(0, asked[0] - _AROUND), asked[1] + _AROUND
 
 
 def _question_before(ledger: Ledger, working_set: WorkingSet, turn: int) -> str:
