@@ -23,7 +23,7 @@ _OLD = 90  # days. No chat that it was fitted on is longer.
 
 class Needs(NamedTuple):
     rows: Rows
-    features: dict[str, Any]
+    features: dict[str, Any]  # the network knows them by their order, so fit it again after any change
 
     def chances(self) -> Floats:
         return shipped_networks("needs")[0].odds(self.signals())

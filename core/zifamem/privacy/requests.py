@@ -198,7 +198,7 @@ def options_for(
         question = "" if start else _question_before(ledger, working_set, turn)
         return Option(words, bool(is_here) and turn > unheard_after, abs(back), sentence, question)
 
-    latest, cited = request.created_at + _CLOCK_SKEW, defaultdict(list)
+    latest, cited = request.created_at + _CLOCK_SKEW, defaultdict[int, list[Span]](list)
     cited[request.number] += [asked, *without((0, len(request.text)), [_around(asked)])]
     for memory in ledger.memories.with_evidence(ledger.memories.citing([said.number for said in turns])):
         for item in memory.evidence:
